@@ -91,6 +91,12 @@ pub enum Error {
     #[error("{0}")]
     Io(#[from] std::io::Error),
 
+    /// A benchmark's result is too far from the reference to be worth timing.
+    #[error(
+        "the result misses the reference by {error:.1e}, past {tolerance:.0e}; run `wgpu-optim validate` and report the adapter"
+    )]
+    WrongResult { error: f64, tolerance: f64 },
+
     /// No adapter, or no device on it, could be had.
     #[error(
         "no GPU could be opened: {0}; install a Vulkan driver (on Debian, mesa-vulkan-drivers gives a software one)"

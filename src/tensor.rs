@@ -233,12 +233,17 @@ impl Tensor {
         element_count(self.shape.get(1..).unwrap_or_default())
     }
 
+    /// The last two dimensions, or 1 where there are none.
+    pub(crate) fn matrix_sides(&self) -> [u64; 2] {
+        [2, 1].map(|back| self.shape.len().checked_sub(back).map_or(1, |at| self.shape[at] as u64))
+    }
+
     pub(crate) fn describe(&self, part: &str) -> String {
         format!("the {part} of {:?}", self.name)
     }
 
     /// The views with one element for each parameter.
-    fn elementwise_views(&self) -> impl Iterator<Item = (&'static str, &View)> {
+    pub(crate) fn elementwise_views(&self) -> impl Iterator<Item = (&'static str, &View)> {
         let output = self.output.as_ref().map(|output| match output {
             Output::Copy(view) => ("copy", view),
             Output::Destination(view) => ("destination", view),

@@ -26,6 +26,13 @@ impl From<&wgpu::Buffer> for Slice {
     }
 }
 
+impl Slice {
+    /// `size` bytes, from `start` bytes in.
+    pub fn part(&self, start: u64, size: u64) -> Self {
+        Self { buffer: self.buffer.clone(), offset: self.offset + start, size }
+    }
+}
+
 /// A compiled shader whose entry point is `main` and whose bindings are 0, 1, ... of group 0.
 #[derive(Clone, Debug)]
 pub(crate) struct Kernel {
@@ -148,6 +155,69 @@ impl Gpu {
             Slice { buffer: view.buffer.clone(), offset: view.offset - lead, size },
             (lead / 4) as u32,
         ))
+    }
+
+    fn check_table(&self, what: &str, bytes: u64) -> Result<()> {
+        let remedy = "use fewer tensors or parameters in one optimizer, or request a larger `max_storage_buffer_binding_size`";
+        Error::check_limit(
+            || format!("the byte size of {what}"),
+            bytes,
+            self.limits().max_storage_buffer_binding_size,
+            remedy,
+        )
+    }
+
+    /// A zeroed storage binding of exactly `bytes`, so that `arrayLength` counts its entries.
+    pub(crate) fn table(&self, what: &str, bytes: u64) -> Result<Slice> {
+        self.check_table(what, bytes)?;
+        Ok(Slice { buffer: self.allocate(what, bytes, super::WORKING)?, offset: 0, size: bytes })
+    }
+
+    /// A storage binding that holds exactly `entries`, and never changes.
+    pub(crate) fn constant_table<T: bytemuck::Pod>(
+        &self,
+        what: &str,
+        entries: &[T],
+    ) -> Result<Slice> {
+        let size = size_of_val(entries) as u64;
+        self.check_table(what, size)?;
+        Ok(Slice {
+            buffer: self.upload(
+                what,
+                bytemuck::cast_slice(entries),
+                wgpu::BufferUsages::STORAGE,
+            )?,
+            offset: 0,
+            size,
+        })
+    }
+
+    /// As [`constant_table`](Self::constant_table) for each of `tables`, in few buffers.
+    pub(crate) fn constant_tables(
+        &self,
+        what: &str,
+        tables: impl IntoIterator<Item = Vec<u32>>,
+    ) -> Result<Vec<Slice>> {
+        let limits = crate::plan::Limits::from(self.limits());
+        let mut tables = tables.into_iter().peekable();
+        let mut slices = Vec::new();
+        while let Some(mut words) = tables.next() {
+            let mut ranges = vec![(0, words.len())];
+            let next_start =
+                |words: &[u32]| words.len().next_multiple_of(limits.alignment as usize / 4);
+            while let Some(table) = tables.next_if(|table| {
+                4 * (next_start(&words) + table.len()) as u64 <= limits.own_buffer()
+            }) {
+                words.resize(next_start(&words), 0);
+                ranges.push((words.len(), table.len()));
+                words.extend(table);
+            }
+            let all = self.constant_table(what, &words)?;
+            slices.extend(
+                ranges.into_iter().map(|(start, len)| all.part(4 * start as u64, 4 * len as u64)),
+            );
+        }
+        Ok(slices)
     }
 
     /// A uniform binding that holds `value`.

@@ -10,6 +10,17 @@ const PIECE_BYTES: usize = 8 << 20;
 const MOST_STAGED_BYTES: u64 = 48 << 20;
 
 impl View {
+    fn check_write(&self, expected: u64, found: usize) -> Result<()> {
+        if found as u64 != expected {
+            return Err(Error::LengthMismatch {
+                what: "the values to write".into(),
+                expected,
+                found: found as u64,
+            });
+        }
+        self.check(wgpu::BufferUsages::COPY_DST, || "a view to write".into())
+    }
+
     /// The words that the elements touch, as the source of a copy.
     pub(crate) fn words(&self) -> Slice {
         Slice { buffer: self.buffer.clone(), offset: self.offset, size: self.padded_size() }
@@ -29,14 +40,7 @@ impl Gpu {
     /// Fills a view with `values`, rounded to nearest. As with `Queue::write_buffer`, they are in
     /// place before anything submitted later runs, even if it was recorded earlier.
     pub fn write(&self, view: &View, values: &[f32]) -> Result<()> {
-        view.check(wgpu::BufferUsages::COPY_DST, || "a view to write".into())?;
-        if values.len() as u64 != view.len {
-            return Err(Error::LengthMismatch {
-                what: "the values to write".into(),
-                expected: view.len,
-                found: values.len() as u64,
-            });
-        }
+        view.check_write(view.len, values.len())?;
         let mut offset = view.offset;
         for piece in values.chunks(PIECE_BYTES / 4) {
             let bytes = view.dtype.encode_all(piece);
@@ -44,6 +48,12 @@ impl Gpu {
             offset += bytes.len() as u64;
         }
         Ok(())
+    }
+
+    /// As [`write`](Self::write), with raw words, such as row numbers.
+    pub fn write_words(&self, view: &View, words: &[u32]) -> Result<()> {
+        view.check_write(view.size() / 4, words.len())?;
+        self.write_bytes(&view.buffer, view.offset, bytemuck::cast_slice(words))
     }
 
     /// Writes an even number of bytes at a multiple of 4.

@@ -1,7 +1,48 @@
 //! Turns tensors into tiles and binding windows. It is plain arithmetic on plain limits, so it is
 //! tested without a device.
 
+pub(crate) mod segments;
+#[cfg(test)]
+mod tests;
+mod tiles;
+mod windows;
+
+pub(crate) use tiles::{Tiling, cut};
+pub(crate) use windows::{ByRole, Piece, Role, Span, Window, pack};
+
 use crate::{Error, Result, wgpu};
+
+/// The shape of the tile kernels. `wgpu-optim bench --sweep` times the alternatives.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+pub struct Tuning {
+    /// Threads in a workgroup: 64, 128 or 256.
+    pub workgroup_size: u32,
+    /// Elements in a tile: a multiple of 16, up to 65,536.
+    pub tile_len: u32,
+    /// The fewest neighbouring elements that a thread takes at a time: 4, 8 or 16.
+    pub run_len: u32,
+    /// Whether each tile's states lie side by side, instead of each tensor's.
+    pub interleave_state: bool,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { workgroup_size: 64, tile_len: 4096, run_len: 4, interleave_state: false }
+    }
+}
+
+impl Tuning {
+    pub(crate) fn check(&self) -> Result<()> {
+        let valid = [64, 128, 256].contains(&self.workgroup_size)
+            && [4, 8, 16].contains(&self.run_len)
+            && self.tile_len.is_multiple_of(16)
+            && (16..=65536).contains(&self.tile_len);
+        valid.then_some(()).ok_or_else(|| {
+            Error::option("the recipe", "tuning", format!("is {self:?}, which is out of range"))
+        })
+    }
+}
 
 /// The device's limits that shape a plan.
 #[derive(Clone, Copy, Debug)]
@@ -33,6 +74,17 @@ impl Limits {
     /// driver to place.
     pub fn own_buffer(&self) -> u64 {
         self.binding.min(self.buffer).min(1 << 30)
+    }
+
+    /// The most bytes of a caller's buffer that one piece may span. Two such spans still fit in a
+    /// binding beside a third half its size, however they are aligned.
+    pub fn piece(&self) -> u64 {
+        (self.binding / 4).saturating_sub(self.alignment)
+    }
+
+    /// The most workgroups in one dispatch, when each has `entry_size` bytes in a table.
+    pub fn table_len(&self, entry_size: u64) -> u64 {
+        (self.own_buffer() / entry_size).min(u64::from(self.workgroups).pow(2))
     }
 }
 

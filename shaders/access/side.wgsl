@@ -1,0 +1,84 @@
+// Reads a tensor's side storage: column rates, factored variances and orthogonalized matrices.
+
+fn side_quad(at: u32) -> vec4f {
+    return bitcast<vec4f>(vec4(side[at], side[at + 1u], side[at + 2u], side[at + 3u]));
+}
+
+// Side arrays are padded, so a whole run can always be read.
+fn side_run(at: u32) -> Quads {
+    return Quads(side_quad(at), side_quad(at + 4u), side_quad(at + 8u), side_quad(at + 12u));
+}
+
+fn side_body() -> u32 {
+    return place.side + side[place.side + SIDE_BODY];
+}
+
+// The rates repeat past the row's end, so a run may cross it.
+fn column_rates(run: Run) -> Quads {
+    return side_run(place.side + SIDE_RATES + (tile.first + run.at) % side[place.side + SIDE_ROW_LEN]);
+}
+
+fn orthogonal_values(run: Run) -> Quads {
+    return side_run(side_body() + tile.first + run.at);
+}
+
+// Where an element's row factor and column factor lie. The body starts with the two arrays' offsets.
+struct Factors {
+    by_row: u32,
+    by_column: u32,
+    rows: u32,
+    columns: u32,
+}
+
+var<private> factors: Factors;
+
+fn find_factors() {
+    let body = side_body();
+    factors = Factors(body + side[body], body + side[body + 1u], side[place.side + SIDE_ROWS], side[place.side + SIDE_COLUMNS]);
+}
+
+fn factor_places(element: u32) -> vec2u {
+    let row = element / factors.columns;
+    let column = element - row * factors.columns;
+    return vec2(factors.by_row + row, factors.by_column + row / factors.rows * factors.columns + column);
+}
+
+fn factored_element(element: u32) -> f32 {
+    let at = factor_places(min(element, tile.first + tile.len - 1u));
+    return bitcast<f32>(side[at.x]) * bitcast<f32>(side[at.y]);
+}
+
+fn factored_quad(first: u32) -> vec4f {
+    return vec4(factored_element(first), factored_element(first + 1u), factored_element(first + 2u), factored_element(first + 3u));
+}
+
+fn factored_values(run: Run) -> Quads {
+    let first = tile.first + run.at;
+    if ROWS_HOLD_WHOLE_RUNS {
+        let at = factor_places(first);
+        return bitcast<f32>(side[at.x]) * side_run(at.y);
+    }
+    return Quads(factored_quad(first), factored_quad(first + 4u), factored_quad(first + 8u), factored_quad(first + 12u));
+}
+
+// Writing
+
+fn keep_side_quad(at: u32, values: vec4f) {
+    let words = bitcast<vec4u>(values);
+    side[at] = words.x;
+    side[at + 1u] = words.y;
+    side[at + 2u] = words.z;
+    side[at + 3u] = words.w;
+}
+
+fn keep_for_orthogonalizing(run: Run, values: Quads) {
+    let at = side_body() + tile.first + run.at;
+    keep_side_quad(at, values[0]);
+    if RUN_LEN > 4u {
+        keep_side_quad(at + 4u, values[1]);
+    }
+    if RUN_LEN > 8u {
+        keep_side_quad(at + 8u, values[2]);
+        keep_side_quad(at + 12u, values[3]);
+    }
+}

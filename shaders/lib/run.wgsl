@@ -1,0 +1,44 @@
+// A thread handles a run of RUN_LEN neighbouring elements at a time: 4, 8 or 16, so that even the
+// smallest format fills a 16-byte load. Values travel as four quads; the compiler drops those that
+// a shorter run leaves unused.
+
+struct Run {
+    // The first element, counted from the tile's start.
+    at: u32,
+    // Under RUN_LEN only in a NARROW kernel, at the end of a tensor or row.
+    count: u32,
+}
+
+fn valid_quad(values: vec4f, first: u32, run: Run) -> vec4f {
+    return select(vec4f(), values, vec4(0u, 1u, 2u, 3u) + first < vec4(run.count));
+}
+
+// Zero past the run's end.
+fn only_valid(values: Quads, run: Run) -> Quads {
+    return Quads(
+        valid_quad(values[0], 0u, run),
+        select(vec4f(), valid_quad(values[1], 4u, run), RUN_LEN > 4u),
+        select(vec4f(), valid_quad(values[2], 8u, run), RUN_LEN > 8u),
+        select(vec4f(), valid_quad(values[3], 12u, run), RUN_LEN > 8u),
+    );
+}
+
+// One random word for each quad, from nothing but the key and the quad's place in its tensor.
+fn noise_of(run: Run, key: u32) -> vec4u {
+    let quads = ((tile.first + run.at) / 4u + vec4(0u, 1u, 2u, 3u)) ^ vec4(key);
+    return vec4(hash(quads.x), hash(quads.y), hash(quads.z), hash(quads.w));
+}
+
+var<private> tile: Tile;
+var<private> place: Place;
+
+// Finds the workgroup's tile. A spare workgroup has none.
+fn enter_tile(id: vec3u, count: vec3u) -> bool {
+    let index = workgroup_index(id, count);
+    if index >= arrayLength(&tiles) {
+        return false;
+    }
+    tile = tiles[index].tile;
+    place = tiles[index].place;
+    return true;
+}

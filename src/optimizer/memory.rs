@@ -1,0 +1,211 @@
+//! Allocates what the optimizer keeps for each tensor.
+
+use super::Entry;
+use super::factors::FactorLayout;
+use crate::codec::BLOCK;
+use crate::device::{Slice, WORKING};
+use crate::plan::segments::{self, Need};
+use crate::plan::{Limits, Role, Tiling};
+use crate::shader::{Class, abi};
+use crate::{Dtype, Error, Gpu, Result, Tensor, View};
+use std::ops::Range;
+
+/// The longest row that can be picked. A tile holds at least 32 rows.
+const MOST_PICKED_ROW_LEN: u64 = 1 << 17;
+/// A tile of picked rows is this many dense tiles long, since few of its rows are usually picked.
+const PICKED_TILES: u64 = 8;
+
+#[derive(Debug, Default)]
+pub(super) struct Memory {
+    pub segments: Vec<Segment>,
+    pub average: Option<View>,
+    pub input: Option<View>,
+    pub side: Option<Side>,
+}
+
+#[derive(Debug)]
+pub(super) struct Segment {
+    pub elements: Range<u64>,
+    pub planes: Slice,
+    pub scales: Option<Slice>,
+}
+
+/// Words that kernels reach at random: a header, the column rates, and a body that holds the row
+/// bits, the factors or the matrix to orthogonalize.
+#[derive(Debug)]
+pub(super) struct Side {
+    pub view: View,
+    /// The word at which the body starts.
+    pub body: u64,
+}
+
+/// Checks that `class` can serve `tensor`, and cuts it into tiles.
+pub(super) fn tiling(tensor: &Tensor, class: &Class, limits: &Limits) -> Result<Tiling> {
+    let (form, program) = (&class.form, &class.rule.program);
+    program.check_suits(tensor.name(), tensor.shape(), form.picks_rows)?;
+    if class.has(Role::Side) {
+        Error::check_limit(
+            || tensor.describe("length"),
+            tensor.len(),
+            u32::MAX.into(),
+            "split the tensor",
+        )?;
+    }
+    let tiling = if form.picks_rows {
+        check_rows(tensor, class)?;
+        Error::check_limit(
+            || tensor.describe("row length"),
+            tensor.row_len(),
+            MOST_PICKED_ROW_LEN,
+            "give it more and shorter rows",
+        )?;
+        Tiling::by_rows(
+            tensor.len(),
+            tensor.row_len(),
+            (PICKED_TILES * u64::from(form.tuning.tile_len)).min(limits.piece() / 4),
+        )
+    } else {
+        Tiling::dense(tensor.len(), form.tuning.tile_len.into(), class.run_len)
+    };
+    let tile_len = tiling.tile_len.min(tiling.len.next_multiple_of(BLOCK as u64));
+    let (what, remedy) = (
+        || tensor.describe("byte size of a tile"),
+        "request larger bindings and buffers for the device",
+    );
+    Error::check_limit(what, tile_len * 4, limits.piece(), remedy)?;
+    Error::check_limit(
+        what,
+        tile_len * class.state_bytes_per_element(),
+        limits.own_buffer(),
+        remedy,
+    )?;
+    Ok(tiling)
+}
+
+/// Checks that each row can be updated or moved without touching its neighbours.
+pub(super) fn check_rows(tensor: &Tensor, class: &Class) -> Result<()> {
+    let (len, multiple) = (tensor.row_len(), class.row_multiple());
+    if !len.is_multiple_of(multiple) {
+        let reason = format!(
+            "has rows of {len}, but in its formats {multiple} elements share a word or a scale; pad the rows to a multiple of {multiple}, or use f32"
+        );
+        return Err(Error::unsupported(tensor.name(), reason));
+    }
+    Ok(())
+}
+
+/// Gives each entry fresh memory.
+pub(super) fn allocate(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Result<()> {
+    allocate_segments(gpu, classes, entries)?;
+    let views = |entries: &[Entry], part, role| {
+        let chosen: Vec<_> =
+            (0..entries.len()).filter(|&index| classes[entries[index].class].has(role)).collect();
+        let lens: Vec<_> = chosen
+            .iter()
+            .map(|&index| (entries[index].tensor.name(), entries[index].tensor.len()))
+            .collect();
+        gpu.allocate_views(part, Dtype::F32, &lens).map(|views| chosen.into_iter().zip(views))
+    };
+    for (index, view) in views(entries, "the average", Role::Average)? {
+        entries[index].memory.average = Some(view);
+    }
+    for (index, view) in views(entries, "the input", Role::Input)? {
+        entries[index].memory.input = Some(view);
+    }
+    allocate_sides(gpu, classes, entries)
+}
+
+fn allocate_segments(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Result<()> {
+    let need = |entry: &Entry| {
+        let class = &classes[entry.class];
+        Need {
+            tiling: entry.tiling,
+            bytes_per_element: class.state_bytes_per_element(),
+            scale_bytes_per_block: class.scale_bytes_per_block(),
+        }
+    };
+    let needs: Vec<_> = entries.iter().map(need).collect();
+    let most_tiles = if classes[0].form.tuning.interleave_state { 1 } else { u64::MAX };
+    let (placed, sizes) =
+        segments::place(&needs, Limits::from(gpu.limits()).own_buffer(), most_tiles);
+    let allocate =
+        |what, bytes| gpu.allocate(what, bytes, WORKING).map(|buffer| Slice::from(&buffer));
+    let buffers = sizes.iter().map(|size| {
+        Ok((allocate("the state", size.planes)?, allocate("the state's scales", size.scales)?))
+    });
+    let buffers = buffers.collect::<Result<Vec<_>>>()?;
+    for ((entry, need), placed) in entries.iter_mut().zip(needs).zip(placed) {
+        let segment = |placed: segments::Placed| {
+            let ((planes, scales), len) =
+                (&buffers[placed.buffer], segments::plane_len(&placed.elements));
+            let scale_bytes = len / BLOCK as u64 * need.scale_bytes_per_block;
+            Segment {
+                planes: planes.part(placed.offset, len * need.bytes_per_element),
+                scales: (scale_bytes > 0).then(|| scales.part(placed.scales_offset, scale_bytes)),
+                elements: placed.elements,
+            }
+        };
+        entry.memory.segments = placed.into_iter().map(segment).collect();
+    }
+    Ok(())
+}
+
+fn allocate_sides(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Result<()> {
+    let mut chosen: Vec<_> = entries
+        .iter_mut()
+        .filter(|entry| classes[entry.class].has(Role::Side) && entry.tensor.len() > 0)
+        .collect();
+    // Matrices that can share a batch then lie side by side.
+    chosen.sort_by_key(|entry| (entry.group, entry.tensor.matrix_sides(), entry.class));
+    let plans: Vec<_> =
+        chosen.iter().map(|entry| plan_side(entry, &classes[entry.class])).collect();
+    let lens: Vec<_> =
+        chosen.iter().zip(&plans).map(|(entry, (_, len))| (entry.tensor.name(), *len)).collect();
+    let limit = Limits::from(gpu.limits()).own_buffer();
+    for (name, len) in &lens {
+        let remedy = "request larger bindings and buffers for the device, or split the tensor";
+        Error::check_limit(
+            || format!("the byte size of the working memory of {name:?}"),
+            len * 4,
+            limit,
+            remedy,
+        )?;
+    }
+    let views = gpu.allocate_views("the working memory", Dtype::F32, &lens)?;
+    for ((entry, (start, _)), view) in chosen.into_iter().zip(plans).zip(views) {
+        gpu.write_bytes(&view.buffer, view.offset, bytemuck::cast_slice(&start))?;
+        entry.memory.side = Some(Side { view, body: start[3].into() });
+    }
+    Ok(())
+}
+
+/// The first words of an entry's side storage, and its whole length.
+fn plan_side(entry: &Entry, class: &Class) -> (Vec<u32>, u64) {
+    // Kernels read whole runs, so arrays go on for one more.
+    const OVERRUN: u64 = 16;
+    let tensor = &entry.tensor;
+    let rates = tensor
+        .column_rates
+        .iter()
+        .flat_map(|rates| rates.iter().cycle().take(rates.len() + OVERRUN as usize));
+    let rates: Vec<_> = rates.map(|rate| rate.to_bits()).collect();
+    let body = abi::SIDE_RATES + rates.len() as u64;
+    let [rows, columns] = tensor.matrix_sides();
+    let mut words = [tensor.row_len(), rows, columns, body, entry.member as u64]
+        .map(|word| word as u32)
+        .to_vec();
+    words.resize(abi::SIDE_RATES as usize, 0);
+    words.extend(rates);
+    let body_len = if class.form.factored {
+        let layout = FactorLayout::of(tensor);
+        words.extend([layout.row_factors as u32, layout.column_means as u32]);
+        layout.len
+    } else if class.form.picks_rows {
+        tensor.row_count().div_ceil(32)
+    } else if class.rule.program.orthogonalizes {
+        tensor.len()
+    } else {
+        0
+    };
+    (words, body + body_len + OVERRUN)
+}

@@ -1,0 +1,197 @@
+//! A rule's WGSL, with the structs that its definition implies.
+
+use super::{Source, wgsl};
+use crate::rules::Program;
+use crate::{Error, Result, naga};
+
+/// A checked rule, ready to head any kernel.
+#[derive(Debug)]
+pub(crate) struct RuleSource {
+    pub program: Program,
+    text: String,
+}
+
+/// A function that the kernels call.
+struct Hook {
+    name: &'static str,
+    signature: &'static str,
+    /// Stands in where the rule neither needs nor has the function.
+    body: &'static str,
+    needed: fn(&Program) -> bool,
+}
+
+const CONVERSION: &str = "(p: vec4f, s: State, o: Options) -> vec4f";
+const HOOKS: [Hook; 6] = [
+    Hook {
+        name: "update",
+        signature: "(p: vec4f, g: vec4f, lr: vec4f, s: ptr<function, State>, o: Options) -> vec4f",
+        body: "return p;",
+        needed: |_| true,
+    },
+    Hook {
+        name: "prepare",
+        signature: "(o: ptr<function, Options>, t: TensorStep)",
+        body: "",
+        needed: |program| !(program.derived.is_empty() && program.scalars.is_empty()),
+    },
+    Hook {
+        name: "start",
+        signature: "(p: vec4f, lr: vec4f, s: ptr<function, State>, o: Options)",
+        body: "",
+        needed: |program| program.starts,
+    },
+    Hook {
+        name: "probe",
+        signature: "(p: vec4f, g: vec4f, s: ptr<function, State>, o: Options) -> mat2x4f",
+        body: "return mat2x4f();",
+        needed: |program| program.probes,
+    },
+    Hook {
+        name: "evaluation_weights",
+        signature: CONVERSION,
+        body: "return p;",
+        needed: |program| program.evaluates,
+    },
+    Hook {
+        name: "training_weights",
+        signature: CONVERSION,
+        body: "return p;",
+        needed: |program| program.evaluates,
+    },
+];
+
+/// Checkpoints and kernels use these names for other things.
+const RESERVED_STATE: [&str; 8] =
+    ["param", "ema", "step", "master", "remainder", "stash", "row_var", "col_var"];
+
+impl RuleSource {
+    pub fn new(program: &Program) -> Result<Self> {
+        check_names(program)?;
+        // Editors on Windows may start a file with a byte-order mark, which WGSL does not allow.
+        let mut rule = Self {
+            text: format!(
+                "{}\n{}",
+                program.wgsl.trim_start_matches('\u{feff}'),
+                declarations(program)
+            ),
+            program: program.clone(),
+        };
+        let mut alone = rule.source(false, false);
+        for Hook { name, signature, body, .. } in &HOOKS {
+            alone.add(format!("fn expected_{name}{signature} {{ {body} }}"));
+        }
+        let module = alone.check()?;
+        let find = |name: &str| {
+            module.functions.iter().find(|(_, function)| function.name.as_deref() == Some(name))
+        };
+        let types = |function: &naga::Function| {
+            (
+                function.arguments.iter().map(|argument| argument.ty).collect::<Vec<_>>(),
+                function.result.as_ref().map(|result| result.ty),
+            )
+        };
+        for Hook { name, signature, body, needed } in &HOOKS {
+            let mistake = |message| Err(Error::Shader { name: program.name.into(), message });
+            let expected = find(&format!("expected_{name}")).map(|(_, function)| types(function));
+            match find(name) {
+                Some((_, function)) if Some(types(function)) == expected => {}
+                Some((handle, _)) => {
+                    let line = module.functions.get_span(handle).location(&alone.text).line_number;
+                    return mistake(format!(
+                        "{}.wgsl:{line}: declare it as `fn {name}{signature}`",
+                        program.name
+                    ));
+                }
+                None if needed(program) => {
+                    return mistake(format!("it lacks `fn {name}{signature}`"));
+                }
+                None => rule.text += &format!("fn {name}{signature} {{ {body} }}\n"),
+            }
+        }
+        Ok(rule)
+    }
+
+    /// The start of a kernel that uses this rule.
+    pub(super) fn source(&self, rounded_state: bool, factored: bool) -> Source {
+        let mut source = Source::new(self.program.name, &self.text);
+        source
+            .add(wgsl!("lib/rule"))
+            .constant("ROUNDED_STATE", rounded_state)
+            .constant("FACTORED", factored);
+        source
+    }
+
+    /// Bytes in the WGSL struct `Record`.
+    pub fn record_size(&self) -> u64 {
+        let program = &self.program;
+        let options: usize =
+            program.options.iter().map(|field| 1 + usize::from(field.is_decay)).sum();
+        let (noise_key, norms) = (1, 3);
+        4 * (noise_key + options + program.derived.len() + program.scalars.len() + norms) as u64
+    }
+
+    /// The fields of the WGSL struct `State`, in order.
+    pub(super) fn state_fields(program: &Program) -> Vec<&'static str> {
+        let mut fields: Vec<_> =
+            program.slots.iter().map(|slot| slot.name).chain(program.input).collect();
+        fields.extend(program.orthogonalizes.then_some("orthogonal"));
+        // WGSL has no empty struct.
+        fields.extend(fields.is_empty().then_some("unused"));
+        fields
+    }
+}
+
+fn check_names(program: &Program) -> Result<()> {
+    let states =
+        || RuleSource::state_fields(program).into_iter().chain(program.scalars.iter().copied());
+    let options =
+        program.options.iter().map(|field| field.name).chain(program.derived.iter().copied());
+    let mut names = states().chain(options).chain(program.switches.iter().map(|switch| switch.0));
+    let is_identifier = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphabetic())
+            && name.chars().all(|next| next.is_ascii_alphanumeric() || next == '_')
+    };
+    if let Some(name) = names.find(|name| !is_identifier(name)) {
+        return Err(Error::option(
+            program.name,
+            name,
+            "is no WGSL name; use letters, digits and underscores",
+        ));
+    }
+    match states().find(|name| RESERVED_STATE.contains(name)) {
+        Some(name) => {
+            Err(Error::option(program.name, name, "is a name that checkpoints use; choose another"))
+        }
+        None => Ok(()),
+    }
+}
+
+fn declarations(program: &Program) -> String {
+    let join = |parts: &mut dyn Iterator<Item = String>| parts.collect::<String>();
+    let given = join(&mut program.options.iter().map(|field| {
+        format!("{}: {}, ", field.name, if field.is_decay { "Decay" } else { "f32" })
+    }));
+    let filled = join(
+        &mut program.derived.iter().chain(&program.scalars).map(|name| format!("{name}: f32, ")),
+    );
+    let state =
+        join(&mut RuleSource::state_fields(program).iter().map(|name| format!("{name}: vec4f, ")));
+    let switches =
+        join(&mut program.switches.iter().map(|(name, on)| format!("const {name} = {on};\n")));
+    let copy_given =
+        join(&mut program.options.iter().map(|field| format!("o.{0} = group.{0}; ", field.name)));
+    let scalars = || program.scalars.iter().enumerate();
+    let load_scalars =
+        join(&mut scalars().map(|(index, name)| format!("o.{name} = counter.scalars[{index}]; ")));
+    let keep_scalars =
+        join(&mut scalars().map(|(index, name)| format!("scalars[{index}] = o.{name}; ")));
+    format!(
+        "struct GroupOptions {{ {given}}}\n\
+         struct Options {{ {given}{filled}norms: Norms }}\n\
+         struct State {{ {state}}}\n\
+         struct Record {{ noise_key: u32, options: Options }}\n\
+         {switches}\
+         fn options_of(group: GroupOptions, counter: Counter) -> Options {{ var o: Options; {copy_given}{load_scalars}return o; }}\n\
+         fn scalars_of(o: Options) -> array<f32, 3> {{ var scalars: array<f32, 3>; {keep_scalars}return scalars; }}\n"
+    )
+}
