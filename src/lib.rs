@@ -21,6 +21,7 @@ mod error;
 mod format;
 #[cfg(feature = "harness")]
 pub mod harness;
+pub mod newton;
 mod optimizer;
 mod plan;
 mod recipe;

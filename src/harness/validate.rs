@@ -1,5 +1,6 @@
 //! The cases that `wgpu-optim validate` runs.
 
+use super::newton_cases::{self, SolverCase};
 use super::workload::with_large_rate;
 use super::{Layout, Sample, Shapes, compare, recipe_for};
 use crate::rules::{self, Rule};
@@ -31,7 +32,13 @@ pub struct Case {
     pub shapes: Shapes,
     /// Whether every stage is on, two steps have bad gradients, and the views are unaligned.
     pub all_stages: bool,
-    rule: Box<dyn Rule>,
+    pub(super) subject: Subject,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Subject {
+    Rule(Box<dyn Rule>),
+    Solver(SolverCase),
 }
 
 /// What a case found.
@@ -81,9 +88,10 @@ fn other_options(name: &str) -> serde_json::Value {
 }
 
 /// For each rule, or the one named: its defaults and its other options at awkward sizes, and its
-/// defaults on `large`, if that is given.
+/// defaults on `large`, if that is given. The methods `newton`, `newton_cg` and `lbfgs` follow.
 pub fn cases(only: Option<&str>, preset: Preset, large: Option<&Shapes>) -> Result<Vec<Case>> {
-    only.map(rules::by_name).transpose()?;
+    let solvers = newton_cases::cases(only, preset, large)?;
+    only.filter(|_| solvers.is_empty()).map(rules::by_name).transpose()?;
     let (awkward, mut cases) = ("awkward".parse::<Shapes>()?, Vec::new());
     for (name, rule) in rules::all()
         .into_iter()
@@ -92,7 +100,7 @@ pub fn cases(only: Option<&str>, preset: Preset, large: Option<&Shapes>) -> Resu
         let rule = with_large_rate(&*rule)?;
         let case = |name: &str, rule, shapes: &Shapes, all_stages| Case {
             name: name.into(),
-            rule,
+            subject: Subject::Rule(rule),
             preset,
             shapes: shapes.clone(),
             all_stages,
@@ -115,6 +123,7 @@ pub fn cases(only: Option<&str>, preset: Preset, large: Option<&Shapes>) -> Resu
         cases.push(case(&label, rule.with_options(&options)?, &awkward, true));
         cases.extend(large.map(|large| case(name, rule, large, false)));
     }
+    cases.extend(solvers);
     Ok(cases)
 }
 
@@ -122,7 +131,11 @@ impl Case {
     /// Runs the case on `gpu` and on the CPU.
     pub async fn run(&self, gpu: &Gpu) -> Result<Finding> {
         let params = self.shapes.params();
-        let mut recipe = recipe_for(self.rule.clone()).storage(self.preset);
+        let rule = match &self.subject {
+            Subject::Rule(rule) => rule,
+            Subject::Solver(case) => return case.run(gpu, params).await,
+        };
+        let mut recipe = recipe_for(rule.clone()).storage(self.preset);
         if self.all_stages {
             let scale =
                 LossScale { init_scale: 1024.0, growth_interval: 3, ..LossScale::default() };

@@ -14,6 +14,7 @@
 //! # Ok::<(), wgpu_optim::Error>(())
 //! ```
 
+pub mod newton;
 mod rules;
 mod step;
 

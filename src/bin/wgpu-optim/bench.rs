@@ -52,6 +52,14 @@ pub struct Arguments {
     /// Try every workgroup size, tile length, run length and state layout.
     #[arg(long, requires = "rule")]
     sweep: bool,
+    /// Time an iteration of L-BFGS on this even number of unknowns, in place of the rules.
+    #[arg(long, value_name = "N", conflicts_with_all = [
+        "rule", "shapes", "Step", "layout", "group_per_tensor", "rebind", "rows", "checkpoint",
+    ])]
+    lbfgs: Option<usize>,
+    /// The length of its history.
+    #[arg(long, requires = "lbfgs", conflicts_with_all = ["rule", "shapes"], default_value_t = 10)]
+    pairs: u32,
     /// How long to time each row for.
     #[arg(long, default_value = "2", value_parser = parse_seconds)]
     seconds: Duration,
@@ -147,6 +155,9 @@ fn time_checkpoint(
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Arguments { layout, group_per_tensor, rebind, rows: picking, sweep, json, .. } = arguments;
+    if let Some(unknowns) = arguments.lbfgs {
+        return crate::lbfgs::bench(unknowns, arguments.pairs, arguments.seconds, json).await;
+    }
     let names = arguments.rule.clone().map_or_else(
         || rules::all().iter().map(|(name, _)| name.to_string()).collect(),
         |name| vec![name],

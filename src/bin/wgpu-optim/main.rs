@@ -1,6 +1,7 @@
 //! The `wgpu-optim` command.
 
 mod bench;
+mod lbfgs;
 mod replay;
 mod validate;
 

@@ -4,7 +4,7 @@ use wgpu_optim::{Gpu, Preset};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Only this rule.
+    /// Only this rule, or one of the methods newton, newton_cg and lbfgs.
     #[arg(long)]
     rule: Option<String>,
     /// The large case's shapes, as for `bench`.
