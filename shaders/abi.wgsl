@@ -1,19 +1,5 @@
 // The structs that the host and the kernels share. `src/shader/abi.rs` mirrors them.
 
-// One workgroup's part of a tensor.
-struct Tile {
-    // The tensor's place in its family.
-    member: u32,
-    len: u32,
-    // The index in the tensor of the first element, modulo 2³².
-    first: u32,
-    // Where the tile's sums go. It does not depend on buffers or windows.
-    partial: u32,
-    // The length of each plane of the tile's state segment, and the tile's start in it.
-    plane_len: u32,
-    plane_offset: u32,
-}
-
 // A tensor, as its family's kernels know it.
 struct Member {
     // The place of its options in the family's table, plus RESTS while it takes no steps.

@@ -11,11 +11,11 @@ fn runs_in_a_row() -> u32 {
 }
 
 fn count_runs(thread: u32) -> u32 {
-    row_len = side[place.side + SIDE_ROW_LEN];
+    row_len = side[tile.side + SIDE_ROW_LEN];
     let words = (tile.len / row_len + 31u) / 32u;
     var bits = 0u;
     if thread < words {
-        bits = side[place.side + side[place.side + SIDE_BODY] + tile.first / row_len / 32u + thread];
+        bits = side[tile.side + side[tile.side + SIDE_BODY] + tile.first / row_len / 32u + thread];
         picked_in_word[thread] = countOneBits(bits);
     }
     workgroupBarrier();

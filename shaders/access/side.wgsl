@@ -10,12 +10,12 @@ fn side_run(at: u32) -> Quads {
 }
 
 fn side_body() -> u32 {
-    return place.side + side[place.side + SIDE_BODY];
+    return tile.side + side[tile.side + SIDE_BODY];
 }
 
 // The rates repeat past the row's end, so a run may cross it.
 fn column_rates(run: Run) -> Quads {
-    return side_run(place.side + SIDE_RATES + (tile.first + run.at) % side[place.side + SIDE_ROW_LEN]);
+    return side_run(tile.side + SIDE_RATES + (tile.first + run.at) % side[tile.side + SIDE_ROW_LEN]);
 }
 
 fn orthogonal_values(run: Run) -> Quads {
@@ -34,7 +34,7 @@ var<private> factors: Factors;
 
 fn find_factors() {
     let body = side_body();
-    factors = Factors(body + side[body], body + side[body + 1u], side[place.side + SIDE_ROWS], side[place.side + SIDE_COLUMNS]);
+    factors = Factors(body + side[body], body + side[body + 1u], side[tile.side + SIDE_ROWS], side[tile.side + SIDE_COLUMNS]);
 }
 
 fn factor_places(element: u32) -> vec2u {

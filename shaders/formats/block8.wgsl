@@ -1,53 +1,48 @@
-// 8-bit state in blocks of 16 with one bf16 scale. A thread owns its block, so nothing is shared.
-// A signed code c stands for ±(c / 127)²·scale, and an unsigned one for (c / 255)⁴·scale.
-// Rounding is unbiased in the value, not in the code: a slow average would pile up the difference.
+// 8-bit state, in blocks of 16 that share a power of two as their scale. A thread owns its block.
+//
+// A code is the low exponent bits and the top four mantissa bits of the f32 `2 + |value| / scale`.
+// Steps are even near zero and about 4% of the value further up. Within a step the coding is linear,
+// so adding noise to the bits and cutting them is unbiased, and takes no root or conversion. A scale
+// that doubles leaves the large values on the same grid, so they are not rounded again.
 
-// The bf16 bits of the block's largest size, rounded up and kept invertible.
-fn block_scale(values: Quads) -> u32 {
+const CODE_SHIFT = 19u;
+const TWO_BITS = 0x40000000u;
+
+// A little under the largest value over the scale that each coding holds.
+const REACH_signed = 493.0;
+const REACH_non_negative = 126900.0;
+
+fn scale_for(values: Quads, reach: f32) -> u32 {
     let sizes = max(max(abs(values[0]), abs(values[1])), max(abs(values[2]), abs(values[3])));
-    let largest = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
-    return (bitcast<u32>(clamp(largest, 0x1p-120f, 0x1p124f)) + 0xffffu) >> 16u;
+    let least = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)) * (1.0 / reach);
+    return ((bitcast<u32>(clamp(least, 0x1p-126f, 0x1p118f)) + 0x7fffffu) & 0x7f800000u) >> 16u;
 }
 
-fn scale_value(scale: u32) -> f32 {
-    return bitcast<f32>(scale << 16u);
+fn size_of_code(codes: vec4u, scale: f32) -> vec4f {
+    return bitcast<vec4f>((codes << vec4(CODE_SHIFT)) | vec4(TWO_BITS)) * scale - 2.0 * scale;
 }
 
-// Working in roots keeps every product a normal number, whatever the scale.
-fn signed_step(scale: u32) -> f32 {
-    return sqrt(scale_value(scale)) / 127.0;
+fn code_of_level(level: vec4f, noise: vec4u) -> vec4u {
+    return (bitcast<vec4u>(level) + (noise >> vec4(32u - CODE_SHIFT))) >> vec4(CODE_SHIFT);
 }
 
-fn non_negative_step(scale: u32) -> f32 {
-    return sqrt(sqrt(scale_value(scale))) / 255.0;
+// The top bit of a signed code is its sign.
+fn decode_signed8(word: u32, scale: f32) -> vec4f {
+    let size = size_of_code(split_bytes(word) & vec4(0x7fu), scale);
+    let signs = (vec4(word) << vec4(24u, 16u, 8u, 0u)) & vec4(0x80000000u);
+    return bitcast<vec4f>(bitcast<vec4u>(size) | signs);
 }
 
-fn decode_signed8(word: u32, step: f32) -> vec4f {
-    let root = signed_bytes(word) * step;
-    return root * abs(root);
+fn decode_non_negative8(word: u32, scale: f32) -> vec4f {
+    return size_of_code(split_bytes(word), scale);
 }
 
-fn decode_non_negative8(word: u32, step: f32) -> vec4f {
-    let root = unsigned_bytes(word) * step;
-    let square = root * root;
-    return square * square;
-}
-
-// With `level` between the squares of c and c + 1, the chance of c + 1 is (level − c²) / (2c + 1).
 fn encode_signed8(values: vec4f, inverse_scale: f32, noise: vec4u) -> u32 {
-    let level = abs(values) * inverse_scale;
-    let low = min(floor(sqrt(level) * 127.0), vec4(126.0));
-    let rises = level * 16129.0 > low * low + vec4f(noise) * (low * 0x1p-31f + 0x1p-32f);
-    let size = low + vec4f(rises);
-    return join_signed_bytes(select(size, -size, values < vec4f()));
+    let signs = join_bytes(bitcast<vec4u>(values) >> vec4(24u)) & 0x80808080u;
+    return join_bytes(code_of_level(abs(values) * inverse_scale + 2.0, noise) & vec4(0x7fu)) | signs;
 }
 
-// Only zero is coded as zero, since rules divide by this value.
+// Rules divide by this value, so it never falls to the code 0.
 fn encode_non_negative8(values: vec4f, inverse_scale: f32, noise: vec4u) -> u32 {
-    let level = values * inverse_scale;
-    let low = clamp(floor(sqrt(sqrt(level)) * 255.0), vec4f(values > vec4f()), vec4(254.0));
-    let below = (low * low) * (low * low);
-    let above = ((low + 1.0) * (low + 1.0)) * ((low + 1.0) * (low + 1.0));
-    let rises = level * 4228250625.0 > below + fraction_of(noise) * (above - below);
-    return join_bytes(vec4u(low) + vec4u(rises));
+    return join_bytes(code_of_level(max(values * inverse_scale + 2.0, vec4(2.125)), noise) & vec4(0xffu));
 }

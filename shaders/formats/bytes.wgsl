@@ -1,7 +1,7 @@
 // Four 8-bit codes to a word, the first in its low bits.
 
-fn unsigned_bytes(word: u32) -> vec4f {
-    return vec4f((vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu));
+fn split_bytes(word: u32) -> vec4u {
+    return (vec4(word) >> vec4(0u, 8u, 16u, 24u)) & vec4(0xffu);
 }
 
 fn signed_bytes(word: u32) -> vec4f {

@@ -16,7 +16,7 @@ fn visit(run: Run) {
     write_average(run, nearest_f32(p));
     write_copy(run, nearest_copy(p));
     if STARTS {
-        let record = records[tile.member];
+        let record = unpack_record(records[tile.member]);
         let o = record.options;
         let lr = rates_of(run, o.lr);
         let states = array(started(p[0], lr[0], o), started(p[1], lr[1], o), started(p[2], lr[2], o), started(p[3], lr[3], o));

@@ -47,7 +47,7 @@ fn main(
     if (members[job.member].group & RESTS) != 0u {
         return;
     }
-    let o = records[job.member].options;
+    let o = unpack_record(records[job.member]).options;
     if !SCALES_ROWS {
         fold(job, job.first + thread, o);
         return;

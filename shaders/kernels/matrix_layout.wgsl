@@ -22,7 +22,7 @@ fn main(
     let element = select(across * columns + along, along * columns + across, rows >= columns);
     let at = header + side[header + SIDE_BODY] + select(vec4u(), element, inside);
     if PACKS {
-        let o = records[side[header + SIDE_MEMBER]].options;
+        let o = unpack_record(records[side[header + SIDE_MEMBER]]).options;
         let values = bitcast<vec4f>(vec4(side[at.x], side[at.y], side[at.z], side[at.w]));
         product[index] = select(vec4f(), values / max(o.norms.first, max(o.ns_eps, 1e-37)), inside);
         return;

@@ -78,7 +78,7 @@ fn finish_block(start: u32, at: vec2u, sum: mat4x4f) {
     let first = start + at.y * 4u * stride + at.x;
     var block = sum;
     if POLYNOMIAL {
-        let o = records[batch.member].options;
+        let o = unpack_record(records[batch.member]).options;
         let a = select(0.0, o.ns_a, at.x == at.y);
         let diagonal = mat4x4f(a, 0.0, 0.0, 0.0, 0.0, a, 0.0, 0.0, 0.0, 0.0, a, 0.0, 0.0, 0.0, 0.0, a);
         block = diagonal + o.ns_b * left_block(first, stride) + o.ns_c * sum;

@@ -37,13 +37,20 @@ fn main(
     let runs = count_runs(thread);
     var measured: Measured;
     // Two loads a round, since one is too few to keep the memory busy.
-    for (var index = thread; index < runs; index += 2u * WORKGROUP_SIZE) {
-        let first = read_grad(run_at(index));
-        var second: Words;
-        if index + WORKGROUP_SIZE < runs {
-            second = read_grad(run_at(index + WORKGROUP_SIZE));
+    if thread < runs {
+        var index = thread;
+        loop {
+            let first = read_grad(run_at(index));
+            var second: Words;
+            if index + WORKGROUP_SIZE < runs {
+                second = read_grad(run_at(index + WORKGROUP_SIZE));
+            }
+            measured = measure_run(second, measure_run(first, measured));
+            index += 2u * WORKGROUP_SIZE;
+            if index >= runs {
+                break;
+            }
         }
-        measured = measure_run(second, measure_run(first, measured));
     }
     // Under a scale below 1, a finite gradient can still overflow when it is unscaled.
     let most = select(0x7f7fffffu, bitcast<u32>(3.4e38 * min(control.loss_scale, 1.0)), control.loss_scale < 1.0);

@@ -24,6 +24,8 @@ fn main(
     workgroupBarrier();
     let second = workgroup_sum(thread, sums[1]);
     if thread == 0u {
-        records[index].options.norms = Norms(plain_norm(first), plain_norm(second), first.w);
+        var record = unpack_record(records[index]);
+        record.options.norms = Norms(plain_norm(first), plain_norm(second), first.w);
+        records[index] = pack_record(record);
     }
 }

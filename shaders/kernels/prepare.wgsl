@@ -11,7 +11,7 @@ fn prepare_member(index: u32) {
         prepare(&o, TensorStep(f32(counter.step), member.rows, member.columns));
         counters[index] = Counter(counter.step, scalars_of(o));
     }
-    records[index] = Record(hash(member.noise_key + hash(counter.step)), o);
+    records[index] = pack_record(Record(hash(member.noise_key + hash(counter.step)), o));
 }
 
 @compute @workgroup_size(WORKGROUP_SIZE)

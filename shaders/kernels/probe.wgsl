@@ -37,11 +37,18 @@ fn main(
         return;
     }
     let runs = count_runs(thread);
-    let o = records[tile.member].options;
+    let o = unpack_record(records[tile.member]).options;
     enter_state();
     var sums: mat2x4f;
-    for (var index = thread; index < runs; index += WORKGROUP_SIZE) {
-        sums += probe_run(run_at(index), o);
+    if thread < runs {
+        var index = thread;
+        loop {
+            sums += probe_run(run_at(index), o);
+            index += WORKGROUP_SIZE;
+            if index >= runs {
+                break;
+            }
+        }
     }
     let first = workgroup_sum(thread, sums[0]);
     workgroupBarrier();

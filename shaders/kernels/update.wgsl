@@ -59,11 +59,20 @@ fn main(
         return;
     }
     let runs = count_runs(thread);
+    if thread >= runs {
+        return;
+    }
     if control.applies != 0u {
-        let record = records[tile.member];
+        let record = unpack_record(records[tile.member]);
         enter_state();
-        for (var index = thread; index < runs; index += WORKGROUP_SIZE) {
+        // The test comes last, as a software driver would run the body once more before leaving.
+        var index = thread;
+        loop {
             update_run(run_at(index), record);
+            index += WORKGROUP_SIZE;
+            if index >= runs {
+                break;
+            }
         }
     } else if HAS_DESTINATION || ZEROES_GRAD {
         for (var index = thread; index < runs; index += WORKGROUP_SIZE) {

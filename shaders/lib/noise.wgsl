@@ -8,10 +8,10 @@ fn hash(input: u32) -> u32 {
     return x ^ (x >> 16u);
 }
 
-// Four words from one hash. Each is uniform, since its multiplier is odd; use their high bits.
-// `stream` tells apart the values that are rounded for one element.
+// Four words from one hash, each uniform in its top 20 bits. `stream` tells apart the values that
+// are rounded for one element.
 fn spread(word: u32, stream: u32) -> vec4u {
-    return word * (vec4(0x9e3779b1u, 0x85ebca77u, 0xc2b2ae3du, 0x27d4eb2fu) + stream * 0x5bd1e996u);
+    return vec4(word * (1u + stream * 0x9e3779b2u)) << vec4(0u, 4u, 8u, 12u);
 }
 
 // Uniform in [0, 1].

@@ -3,29 +3,33 @@
 
 var<workgroup> reduce_terms: array<vec4f, WORKGROUP_SIZE>;
 
-fn sum_of_eight(first: u32, stride: u32) -> vec4f {
-    let low = (reduce_terms[first] + reduce_terms[first + stride])
-        + (reduce_terms[first + 2u * stride] + reduce_terms[first + 3u * stride]);
-    let high = (reduce_terms[first + 4u * stride] + reduce_terms[first + 5u * stride])
-        + (reduce_terms[first + 6u * stride] + reduce_terms[first + 7u * stride]);
-    return low + high;
+// `count` is a multiple of four.
+fn sum_of_terms(first: u32, count: u32, stride: u32) -> vec4f {
+    var sum = vec4f();
+    var at = first;
+    loop {
+        sum += (reduce_terms[at] + reduce_terms[at + stride])
+            + (reduce_terms[at + 2u * stride] + reduce_terms[at + 3u * stride]);
+        at += 4u * stride;
+        if at >= count * stride {
+            break;
+        }
+    }
+    return sum;
 }
 
 // The sum of every thread's `term`, in thread 0 only. Call it in uniform control flow, with a
 // barrier between two calls.
 fn workgroup_sum(thread: u32, term: vec4f) -> vec4f {
-    const PARTS = WORKGROUP_SIZE / 8u;
+    const PARTS = 16u;
     reduce_terms[thread] = term;
     workgroupBarrier();
     if thread < PARTS {
-        reduce_terms[thread] = sum_of_eight(thread, PARTS);
+        reduce_terms[thread] = sum_of_terms(thread, WORKGROUP_SIZE / PARTS, PARTS);
     }
     workgroupBarrier();
-    var sum = vec4f();
     if thread == 0u {
-        for (var first = 0u; first < PARTS; first += 8u) {
-            sum += sum_of_eight(first, 1u);
-        }
+        return sum_of_terms(0u, PARTS, 1u);
     }
-    return sum;
+    return vec4f();
 }

@@ -29,8 +29,31 @@ fn noise_of(run: Run, key: u32) -> vec4u {
     return vec4(hash(quads.x), hash(quads.y), hash(quads.z), hash(quads.w));
 }
 
+// One workgroup's part of a tensor. A table holds only the fields that its kernels read.
+struct Tile {
+    // The tensor's place in its family.
+    member: u32,
+    len: u32,
+    // The index in the tensor of the first element, modulo 2³².
+    first: u32,
+    // Where the tile's sums go. It does not depend on buffers or windows.
+    partial: u32,
+    // The length of each plane of the tile's state segment, and the tile's start in it.
+    plane_len: u32,
+    plane_offset: u32,
+    // Word indices in the bindings: of the state segment, of the side storage, and otherwise of
+    // the tile's first element.
+    param: u32,
+    grad: u32,
+    output: u32,
+    state: u32,
+    scales: u32,
+    average: u32,
+    input: u32,
+    side: u32,
+}
+
 var<private> tile: Tile;
-var<private> place: Place;
 
 // Finds the workgroup's tile. A spare workgroup has none.
 fn enter_tile(id: vec3u, count: vec3u) -> bool {
@@ -38,7 +61,6 @@ fn enter_tile(id: vec3u, count: vec3u) -> bool {
     if index >= arrayLength(&tiles) {
         return false;
     }
-    tile = tiles[index].tile;
-    place = tiles[index].place;
+    unpack_tile(tiles[index]);
     return true;
 }

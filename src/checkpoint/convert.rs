@@ -101,7 +101,7 @@ impl Saved {
             (_, Coding::Block8(coding, _)) => {
                 let (mut codes, mut scales) = (Vec::new(), Vec::new());
                 for block in self.values(file, elements)?.chunks(BLOCK) {
-                    let scale = Code8::scale(block);
+                    let scale = coding.scale(block);
                     scales.extend(scale.to_le_bytes());
                     codes.extend(block.iter().map(|&value| coding.encode(value, scale, NO_NOISE)));
                 }

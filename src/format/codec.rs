@@ -92,49 +92,48 @@ impl Dtype {
     }
 }
 
-/// The two 8-bit codings. Both spend most codes on values far below the block's largest.
+/// The two 8-bit codings. A code's low four bits `m` and the bits `e` above them stand for
+/// `(2^(e + 1)·(1 + m / 16) − 2)·scale`: even steps near zero, and steps of about 4% further up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Code8 {
-    /// A two's-complement code `c` stands for `±(c / 127)² · scale`.
+    /// `e` has three bits, and the top bit is the sign.
     Signed,
-    /// An unsigned code `c` stands for `(c / 255)⁴ · scale`. Only zero is coded as zero, since a
-    /// rule divides by this value.
+    /// `e` has four bits. Nothing is coded as 0, since a rule divides by this value.
     NonNegative,
 }
 
 impl Code8 {
-    /// The largest code, and the power that turns a code into a value.
-    fn shape(self) -> (f64, i32) {
-        match self {
-            Self::Signed => (127.0, 2),
-            Self::NonNegative => (255.0, 4),
-        }
+    fn level(code: u8) -> f64 {
+        2f64.powi(i32::from(code >> 4) + 1) * (1.0 + f64::from(code & 15) / 16.0) - 2.0
     }
 
-    /// The bf16 bits of a block's scale: its largest size, rounded up and kept invertible.
-    pub fn scale(block: &[f32]) -> u16 {
-        let largest = block.iter().fold(0f32, |largest, value| largest.max(value.abs()));
-        ((largest.clamp(2f32.powi(-120), 2f32.powi(124)).to_bits() + 0xffff) >> 16) as u16
+    /// The bf16 bits of a block's scale: the least power of two at which its codes hold every value.
+    pub fn scale(self, block: &[f32]) -> u16 {
+        let reach = if self == Self::Signed { 493.0 } else { 126_900.0 };
+        let least =
+            block.iter().fold(0f32, |largest, value| largest.max(value.abs())) * (1.0 / reach);
+        let exponent = f64::from(least).log2().ceil().clamp(-126.0, 118.0);
+        bf16::from_f64(exponent.exp2()).to_bits()
     }
 
     /// The value of `code` in a block with this `scale`.
     pub fn decode(self, code: u8, scale: u16) -> f32 {
-        let (top, power) = self.shape();
-        let code = if self == Self::Signed { f64::from(code as i8) } else { f64::from(code) };
-        ((code / top).powi(power).copysign(code) * bf16::from_bits(scale).to_f64()) as f32
+        let level = if self == Self::Signed && code > 127 {
+            -Self::level(code - 128)
+        } else {
+            Self::level(code)
+        };
+        (level * bf16::from_bits(scale).to_f64()) as f32
     }
 
-    /// One of the two codes around `value`, picked so that the decoded value is right on average.
+    /// One of the two codes around `value`, the closer being the more likely.
     pub fn encode(self, value: f32, scale: u16, noise: u32) -> u8 {
-        let (top, power) = self.shape();
-        let level = f64::from(value.abs()) / bf16::from_bits(scale).to_f64() * top.powi(power);
-        let low = if power == 2 { level.sqrt() } else { level.sqrt().sqrt() }.floor();
-        let threshold =
-            low.powi(power) + fraction(noise) * ((low + 1.0).powi(power) - low.powi(power));
-        let code = (low + f64::from(level > threshold)).min(top);
+        let shifted = 1.0 + f64::from(value.abs()) / bf16::from_bits(scale).to_f64() / 2.0;
+        let exponent = shifted.log2().floor();
+        let code = (16.0 * (exponent + shifted / exponent.exp2() - 1.0) + fraction(noise)) as u8;
         match self {
-            Self::Signed => code.copysign(value.into()) as i8 as u8,
-            Self::NonNegative => (code as u8).max(u8::from(value > 0.0)),
+            Self::Signed => code.min(127) + 128 * u8::from(value.is_sign_negative()),
+            Self::NonNegative => code.max(1),
         }
     }
 }

@@ -149,8 +149,10 @@ impl Trace {
                     drop(grads.insert((set, index), read(&mut file, key, shape, F32)?))
                 }
                 ("grad", ..) => {
-                    return Err(file
-                        .error(format_args!("has {key:?}, but `grad_sets` is {}", spec.grad_sets)));
+                    return Err(file.error(format_args!(
+                        "has {key:?}, but `grad_sets` is {}",
+                        spec.grad_sets
+                    )));
                 }
                 ("expect", "ema", _) if spec.ema.is_none() => {
                     return Err(file.error(format_args!("has {key:?}, but no `ema`")));

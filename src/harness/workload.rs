@@ -136,12 +136,14 @@ impl Workload {
             ..Form::default()
         };
         let class = Class::new(rule.into(), form)?;
-        let homes =
-            ByRole::from_fn(|role| (role != Role::Output && class.has(role)).then_some(role));
+        let homes = ByRole::from_fn(|role| {
+            (if measure { role == Role::Grad } else { role != Role::Output && class.has(role) })
+                .then_some(role)
+        });
         Ok(class
             .tile_kernel(
                 if measure { TilePass::Measure } else { TilePass::Update },
-                Variant { homes, narrow: false },
+                Variant { homes, narrow: false, workgroup_size: self.tuning.workgroup_size },
             )
             .text)
     }

@@ -1,6 +1,7 @@
 //! A family is the tensors whose groups compile to one rule. They share the small per-tensor tables.
 
 use super::Optimizer;
+use super::sums::Purpose;
 use crate::device::Slice;
 use crate::rules::Definition;
 use crate::shader::{RuleSource, abi};
@@ -78,8 +79,8 @@ impl Optimizer {
                 noise_key: hash_name(entry.tensor.name(), self.recipe.seed),
                 rows,
                 columns,
-                first_partial: self.sums.first[index] as u32,
-                partial_count: entry.tiling.count() as u32,
+                first_partial: self.sums.first[Purpose::Update][index] as u32,
+                partial_count: entry.tilings[Purpose::Update].count() as u32,
             }
         };
         self.gpu.constant_table(

@@ -2,6 +2,7 @@
 
 use super::Entry;
 use super::factors::FactorLayout;
+use super::sums::{ByPurpose, Purpose};
 use crate::codec::BLOCK;
 use crate::device::{Slice, WORKING};
 use crate::plan::segments::{self, Need};
@@ -13,7 +14,10 @@ use std::ops::Range;
 /// The longest row that can be picked. A tile holds at least 32 rows.
 const MOST_PICKED_ROW_LEN: u64 = 1 << 17;
 /// A tile of picked rows is this many dense tiles long, since few of its rows are usually picked.
-const PICKED_TILES: u64 = 8;
+const PICKED_TILES: u64 = 16;
+/// A tile for measuring is this many times longer, since it moves few bytes for each element and
+/// ends in a sum over its workgroup.
+const MEASURED_TILES: u64 = 4;
 
 #[derive(Debug, Default)]
 pub(super) struct Memory {
@@ -40,7 +44,11 @@ pub(super) struct Side {
 }
 
 /// Checks that `class` can serve `tensor`, and cuts it into tiles.
-pub(super) fn tiling(tensor: &Tensor, class: &Class, limits: &Limits) -> Result<Tiling> {
+pub(super) fn tilings(
+    tensor: &Tensor,
+    class: &Class,
+    limits: &Limits,
+) -> Result<ByPurpose<Tiling>> {
     let (form, program) = (&class.form, &class.rule.program);
     program.check_suits(tensor.name(), tensor.shape(), form.picks_rows)?;
     if class.has(Role::Side) {
@@ -51,7 +59,8 @@ pub(super) fn tiling(tensor: &Tensor, class: &Class, limits: &Limits) -> Result<
             "split the tensor",
         )?;
     }
-    let tiling = if form.picks_rows {
+    let tile_len = u64::from(form.tuning.tile_runs) * class.run_len;
+    let tilings = if form.picks_rows {
         check_rows(tensor, class)?;
         Error::check_limit(
             || tensor.describe("row length"),
@@ -59,27 +68,25 @@ pub(super) fn tiling(tensor: &Tensor, class: &Class, limits: &Limits) -> Result<
             MOST_PICKED_ROW_LEN,
             "give it more and shorter rows",
         )?;
-        Tiling::by_rows(
-            tensor.len(),
-            tensor.row_len(),
-            (PICKED_TILES * u64::from(form.tuning.tile_len)).min(limits.piece() / 4),
-        )
+        [Tiling::by_rows(tensor.len(), tensor.row_len(), PICKED_TILES * tile_len); 2]
     } else {
-        Tiling::dense(tensor.len(), form.tuning.tile_len.into(), class.run_len)
+        [1, MEASURED_TILES]
+            .map(|tiles| Tiling::dense(tensor.len(), tiles * tile_len, class.run_len))
     };
-    let tile_len = tiling.tile_len.min(tiling.len.next_multiple_of(BLOCK as u64));
+    let [updated, measured] =
+        tilings.map(|tiling| tiling.tile_len.min(tiling.len.next_multiple_of(BLOCK as u64)));
     let (what, remedy) = (
         || tensor.describe("byte size of a tile"),
         "request larger bindings and buffers for the device",
     );
-    Error::check_limit(what, tile_len * 4, limits.piece(), remedy)?;
+    Error::check_limit(what, measured * 4, limits.piece(), remedy)?;
     Error::check_limit(
         what,
-        tile_len * class.state_bytes_per_element(),
+        updated * class.state_bytes_per_element(),
         limits.own_buffer(),
         remedy,
     )?;
-    Ok(tiling)
+    Ok(ByPurpose(tilings))
 }
 
 /// Checks that each row can be updated or moved without touching its neighbours.
@@ -119,7 +126,7 @@ fn allocate_segments(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Res
     let need = |entry: &Entry| {
         let class = &classes[entry.class];
         Need {
-            tiling: entry.tiling,
+            tiling: entry.tilings[Purpose::Update],
             bytes_per_element: class.state_bytes_per_element(),
             scale_bytes_per_block: class.scale_bytes_per_block(),
         }

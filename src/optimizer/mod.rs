@@ -12,6 +12,7 @@ mod passes;
 mod rows;
 mod statistics;
 mod step;
+mod sums;
 mod tiles;
 
 pub(crate) use arrays::Array;
@@ -21,11 +22,11 @@ pub use rows::{NEW_ROW, RESET_STATE};
 pub use statistics::{Footprint, Statistics};
 pub use step::Weights;
 
-use crate::device::{Slice, WORKING};
+use crate::device::WORKING;
 use crate::plan::{Limits, Tiling};
 use crate::rules::Definition;
 use crate::schedule::Position;
-use crate::shader::{Class, Form, PREPARE_WORKGROUP, abi};
+use crate::shader::{Class, Form, abi};
 use crate::tensor::check_disjoint;
 use crate::{Error, Gpu, Recipe, Result, Tensor, View, wgpu};
 use family::Family;
@@ -34,6 +35,7 @@ use memory::Memory;
 use monitor::Monitor;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
+use sums::{ByPurpose, Sums};
 
 /// The most tensors in one optimizer.
 pub const MAX_TENSORS: usize = 1 << 20;
@@ -90,7 +92,7 @@ pub(crate) struct Entry {
     pub member: usize,
     class: usize,
     frozen: bool,
-    tiling: Tiling,
+    tilings: ByPurpose<Tiling>,
     memory: Memory,
 }
 
@@ -98,40 +100,6 @@ impl Entry {
     /// Whether the rule is applied to it.
     fn steps(&self) -> bool {
         !self.frozen && self.tensor.grad.is_some()
-    }
-}
-
-/// Each tile's sums of squares.
-#[derive(Debug)]
-struct Sums {
-    /// For each entry, the place of its first tile. The order is that of the names, so the total
-    /// does not depend on how the tensors were listed.
-    first: Vec<u64>,
-    gradient: Slice,
-    probed: Slice,
-}
-
-impl Sums {
-    fn new(gpu: &Gpu, recipe: &Recipe, families: &[Family], tiles: &[(&str, u64)]) -> Result<Self> {
-        let mut order: Vec<_> = (0..tiles.len()).collect();
-        order.sort_unstable_by_key(|&index| tiles[index].0);
-        let (mut first, mut count) = (vec![0; tiles.len()], 0);
-        for index in order {
-            first[index] = count;
-            count += tiles[index].1;
-        }
-        let measured = if recipe.stages.measures() {
-            count.max(1).next_multiple_of(4 * PREPARE_WORKGROUP)
-        } else {
-            1
-        };
-        let probed =
-            if families.iter().any(|family| family.rule.program.probes) { count.max(1) } else { 1 };
-        Ok(Self {
-            first,
-            gradient: gpu.table("the tiles' sums", measured * 16)?,
-            probed: gpu.table("the tiles' norms", probed * 32)?,
-        })
     }
 }
 
@@ -173,7 +141,7 @@ impl Optimizer {
                     *unknown.insert(classes.len() - 1)
                 }
             };
-            let tiling = memory::tiling(&tensor, &classes[class], &limits)?;
+            let tilings = memory::tilings(&tensor, &classes[class], &limits)?;
             entries.push(Entry {
                 tensor,
                 group,
@@ -181,13 +149,11 @@ impl Optimizer {
                 member,
                 class,
                 frozen: false,
-                tiling,
+                tilings,
                 memory: Memory::default(),
             });
         }
-        let tiles: Vec<_> =
-            entries.iter().map(|entry| (entry.tensor.name(), entry.tiling.count())).collect();
-        let sums = Sums::new(gpu, recipe, &families, &tiles)?;
+        let sums = Sums::new(gpu, recipe, &classes, &entries.iter().collect::<Vec<_>>())?;
         memory::allocate(gpu, &classes, &mut entries)?;
 
         let control =

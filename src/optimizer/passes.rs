@@ -1,6 +1,7 @@
 //! The dispatches of a step, planned once and kept until something that they depend on changes.
 
 use super::kernels::KernelKey;
+use super::sums::Purpose;
 use super::tiles::Tiled;
 use super::{Entry, Optimizer};
 use crate::Result;
@@ -118,13 +119,20 @@ impl Optimizer {
     fn step_passes(&self, raw_clip_value: f32) -> Result<StepPasses> {
         let stages = &self.recipe.stages;
         // The average of picked rows moves in every row, so it is left to the resting pass.
-        let stepping = self.tile(self.entries_where(Entry::steps), |entry, role| {
-            role != Role::Average || entry.tensor.rows.is_none()
-        })?;
+        let stepping =
+            self.tile(Purpose::Update, self.entries_where(Entry::steps), |entry, role| {
+                role != Role::Average || entry.tensor.rows.is_none()
+            })?;
         let resting = self.resting()?;
 
         let (mut cleared, mut before_prepare) = self.pick_rows()?;
+        let mut table_bytes = stepping.table_bytes() + resting.table_bytes();
         if stages.measures() {
+            let measured =
+                self.tile(Purpose::Measure, self.entries_where(Entry::steps), |entry, role| {
+                    role == Role::Grad || (role == Role::Side && entry.tensor.rows.is_some())
+                })?;
+            table_bytes += measured.table_bytes();
             // Nothing writes the sums of a tensor that takes no step.
             cleared.extend(
                 (!self.entries.iter().all(Entry::steps)).then(|| self.sums.gradient.clone()),
@@ -136,7 +144,7 @@ impl Optimizer {
                 Slice::from(&self.control)
             };
             before_prepare.extend(
-                stepping.dispatches(TilePass::Measure, Some((Binding::RawClipValue, &uniform)))?,
+                measured.dispatches(TilePass::Measure, Some((Binding::RawClipValue, &uniform)))?,
             );
         }
 
@@ -155,13 +163,7 @@ impl Optimizer {
         after_prepare.extend(self.matrix_passes()?);
         after_prepare.extend(stepping.dispatches(TilePass::Update, None)?);
         after_prepare.extend(resting.dispatches(TilePass::Rest, None)?);
-        Ok(StepPasses {
-            raw_clip_value,
-            cleared,
-            before_prepare,
-            after_prepare,
-            table_bytes: stepping.table_bytes() + resting.table_bytes(),
-        })
+        Ok(StepPasses { raw_clip_value, cleared, before_prepare, after_prepare, table_bytes })
     }
 
     fn resting(&self) -> Result<Tiled<'_>> {
@@ -179,7 +181,7 @@ impl Optimizer {
         let entries = self.entries_where(|entry| {
             [Role::Average, Role::Grad, Role::Output].into_iter().any(|role| owed(entry, role))
         });
-        self.tile(entries, |entry, role| {
+        self.tile(Purpose::Update, entries, |entry, role| {
             role == Role::Param
                 || owed(entry, role)
                 || (role == Role::State && self.class(entry).has_hidden_bits())
@@ -197,7 +199,7 @@ impl Optimizer {
         &'a self,
         entries: impl Iterator<Item = (usize, &'a Entry)>,
     ) -> Result<Tiled<'a>> {
-        self.tile(entries, |_, role| !matches!(role, Role::Grad | Role::Input))
+        self.tile(Purpose::Update, entries, |_, role| !matches!(role, Role::Grad | Role::Input))
     }
 
     pub(super) fn plan_begin(&mut self) -> Result<Vec<Dispatch>> {

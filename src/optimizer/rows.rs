@@ -88,17 +88,12 @@ impl Optimizer {
         self.check_remap(index, &tensor, sources)?;
         let prepare = self.plan_switch_request(abi::NONE)?;
         let old = &self.entries[index];
-        let tiling = memory::tiling(&tensor, self.class(old), &self.limits)?;
-        let mut fresh = Entry { tensor, tiling, memory: Default::default(), ..*old };
+        let tilings = memory::tilings(&tensor, self.class(old), &self.limits)?;
+        let mut fresh = Entry { tensor, tilings, memory: Default::default(), ..*old };
         memory::allocate(&self.gpu, &self.classes, std::slice::from_mut(&mut fresh))?;
         let entries =
             self.entries.iter().map(|entry| if std::ptr::eq(entry, old) { &fresh } else { entry });
-        let sums = Sums::new(
-            &self.gpu,
-            &self.recipe,
-            &self.families,
-            &entries.map(|entry| (entry.tensor.name(), entry.tiling.count())).collect::<Vec<_>>(),
-        )?;
+        let sums = Sums::new(&self.gpu, &self.recipe, &self.classes, &entries.collect::<Vec<_>>())?;
 
         let mut encoder = self.gpu.encoder();
         let mut old_values = old.tensor.values.clone();

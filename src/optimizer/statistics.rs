@@ -1,6 +1,7 @@
 //! What the optimizer can tell about its steps and its size.
 
 use super::Optimizer;
+use super::sums::Purpose;
 use crate::device::Slice;
 use crate::shader::abi::{Control, sum_of_squares};
 use crate::{Readback, Result};
@@ -75,11 +76,10 @@ impl Optimizer {
     /// the map is empty if no step has measured the gradients.
     pub fn grad_norms(&self) -> Result<Readback<BTreeMap<String, f64>>> {
         let (names, measures) = (self.names(), self.recipe.stages.measures());
-        let tiles = self
-            .entries
-            .iter()
-            .zip(&self.sums.first)
-            .map(|(entry, &first)| first as usize..(first + entry.tiling.count()) as usize);
+        let tiles =
+            self.entries.iter().zip(&self.sums.first[Purpose::Measure]).map(|(entry, &first)| {
+                first as usize..(first + entry.tilings[Purpose::Measure].count()) as usize
+            });
         let tiles: Vec<_> = tiles.collect();
         self.gpu.read_after(
             self.gpu.encoder(),

@@ -2,11 +2,12 @@
 
 use super::kernels::{KernelKey, of_window};
 use super::memory::Segment;
+use super::sums::Purpose;
 use super::{Entry, Optimizer};
 use crate::codec::BLOCK;
 use crate::device::{Dispatch, Slice};
-use crate::plan::{ByRole, Piece, Role, Span, Window, pack, segments};
-use crate::shader::{Binding, TilePass, Variant, abi};
+use crate::plan::{ByRole, Piece, Role, Span, Tiling, Window, pack, segments};
+use crate::shader::{Binding, LARGEST_ENTRY, TilePass, Variant, Word};
 use crate::{Result, View, wgpu};
 use std::ops::Range;
 
@@ -15,11 +16,13 @@ pub(super) struct Key {
     family: usize,
     class: usize,
     narrow: bool,
+    workgroup_size: u32,
 }
 
 /// The tiles that one piece stands for.
 struct Stretch<'a> {
     entry: &'a Entry,
+    tiling: Tiling,
     first_partial: u64,
     segment: Option<&'a Segment>,
     elements: Range<u64>,
@@ -70,37 +73,53 @@ impl<'a> Stretch<'a> {
     fn write(
         &self,
         table: &mut Vec<u32>,
+        words: &[Word],
         piece: &Piece<Key, &wgpu::Buffer>,
         window: &Window<Key, &wgpu::Buffer>,
-        scale_bytes: u64,
+        scale_words: u64,
     ) {
-        let (tiling, start) = (self.entry.tiling, self.elements.start);
+        let (tiling, Range { start, end }) = (self.tiling, self.elements.clone());
         let segment = self.segment.map_or(start..start, |segment| segment.elements.clone());
-        // For each role: the word of the stretch's start, and words for each block of elements.
-        let places = ByRole::from_fn(|role| {
-            let word = window.word_of(role, piece.spans[role]?);
-            Some(match role {
-                Role::State | Role::Side => (word, 0),
-                Role::Scales => (
-                    word + ((start - segment.start) / BLOCK as u64 * scale_bytes / 4) as u32,
-                    scale_bytes / 4,
-                ),
-                _ => (word, BLOCK as u64 / 4 * view_of(self.entry, role)?.dtype.size()),
-            })
-        });
-        for tile in tiling.tiles(self.elements.clone()) {
-            let head = abi::Tile {
-                member: self.entry.member as u32,
-                len: (tile.end - tile.start) as u32,
-                first: tile.start as u32,
-                partial: (self.first_partial + tiling.index_of(tile.start)) as u32,
-                plane_len: segments::plane_len(&segment) as u32,
-                plane_offset: (tile.start - segment.start) as u32,
-            };
-            table.extend_from_slice(bytemuck::cast_slice(&[head]));
-            table.extend(places.iter().map(|(_, (word, stride))| {
-                word + ((tile.start - start) / BLOCK as u64 * stride) as u32
-            }));
+        let blocks = |elements: u64| elements / BLOCK as u64;
+        // Each word at the first tile, and what the next tile adds to it.
+        let progression = |word| match word {
+            Word::Member => (self.entry.member as u64, 0),
+            Word::Len => (tiling.tile_len, 0),
+            Word::First => (start, tiling.tile_len),
+            Word::Partial => (self.first_partial + tiling.index_of(start), 1),
+            Word::PlaneLen => (segments::plane_len(&segment), 0),
+            Word::PlaneOffset => (start - segment.start, tiling.tile_len),
+            Word::Place(role) => {
+                let place = piece.spans[role].map_or(0, |span| window.word_of(role, span).into());
+                match view_of(self.entry, role) {
+                    Some(view) => (place, tiling.tile_len * view.dtype.size() / 4),
+                    None if role == Role::Scales => (
+                        place + blocks(start - segment.start) * scale_words,
+                        blocks(tiling.tile_len) * scale_words,
+                    ),
+                    None => (place, 0),
+                }
+            }
+        };
+        let [mut entry, mut steps] = [[0u32; LARGEST_ENTRY as usize / 4]; 2];
+        for (index, (first, step)) in words.iter().copied().map(progression).enumerate() {
+            (entry[index], steps[index]) = (first as u32, step as u32);
+        }
+        let len = words.iter().position(|&word| word == Word::Len).unwrap_or_default();
+        for tile in tiling.tiles(start..end) {
+            entry[len] = (tile.end - tile.start) as u32;
+            table.extend_from_slice(&entry[..words.len().next_multiple_of(4)]);
+            entry = std::array::from_fn(|index| entry[index].wrapping_add(steps[index]));
+        }
+    }
+}
+
+impl Window<Key, &wgpu::Buffer> {
+    fn variant(&self) -> Variant {
+        Variant {
+            homes: self.homes,
+            narrow: self.key.narrow,
+            workgroup_size: self.key.workgroup_size,
         }
     }
 }
@@ -109,14 +128,15 @@ impl Optimizer {
     /// Plans the tiles of `entries`, each given with its index, over the roles that it `wants`.
     pub(super) fn tile<'a>(
         &'a self,
+        purpose: Purpose,
         entries: impl Iterator<Item = (usize, &'a Entry)>,
         wants: impl Fn(&Entry, Role) -> bool,
     ) -> Result<Tiled<'a>> {
-        let most_workgroups =
-            self.limits.table_len((size_of::<abi::Tile>() + 4 * Role::ALL.len()) as u64);
+        let most_workgroups = self.limits.table_len(LARGEST_ENTRY);
         let (mut stretches, mut pieces) = (Vec::new(), Vec::new());
         for (index, entry) in entries {
-            let (class, tiling) = (self.class(entry), entry.tiling);
+            let (class, tiling) = (self.class(entry), entry.tilings[purpose]);
+            let workgroup_size = self.sums.workgroup_sizes[purpose][entry.class];
             let roles = ByRole::from_fn(|role| wants(entry, role).then_some(()));
             let ragged_rows = class.form.picks_rows && !class.form.rows_hold_whole_runs;
             let unaligned = roles.iter().any(|(role, ())| {
@@ -124,18 +144,29 @@ impl Optimizer {
             });
             // Half the most, so that windows fill well.
             let most_tiles = (self.limits.piece() / 8 / tiling.tile_len).clamp(1, most_workgroups);
-            let stateless = entry.memory.segments.is_empty().then_some(None);
-            for segment in entry.memory.segments.iter().map(Some).chain(stateless) {
+            let segments =
+                if roles[Role::State].is_some() { &entry.memory.segments[..] } else { &[] };
+            for segment in segments.iter().map(Some).chain(segments.is_empty().then_some(None)) {
                 let range = segment.map_or(0..tiling.len, |segment| segment.elements.clone());
                 for elements in tiling.stretches(range, most_tiles, class.run_len) {
                     let len = elements.end - elements.start;
                     let narrow = unaligned || ragged_rows || !len.is_multiple_of(class.run_len);
-                    let stretch =
-                        Stretch { entry, first_partial: self.sums.first[index], segment, elements };
+                    let stretch = Stretch {
+                        entry,
+                        tiling,
+                        first_partial: self.sums.first[purpose][index],
+                        segment,
+                        elements,
+                    };
                     let spans =
                         ByRole::from_fn(|role| roles[role].and_then(|()| stretch.span(role)));
                     pieces.push(Piece {
-                        key: Key { family: entry.family, class: entry.class, narrow },
+                        key: Key {
+                            family: entry.family,
+                            class: entry.class,
+                            narrow,
+                            workgroup_size,
+                        },
                         spans,
                         workgroups: len.div_ceil(tiling.tile_len),
                     });
@@ -145,14 +176,14 @@ impl Optimizer {
         }
         let windows = pack(&pieces, most_workgroups, &self.limits);
         let table = |window: &Window<Key, _>| {
-            let mut table = Vec::with_capacity(
-                window.workgroups as usize
-                    * (size_of::<abi::Tile>() / 4 + window.homes.iter().count()),
-            );
-            let scale_bytes = self.classes[window.key.class].scale_bytes_per_block();
-            window.pieces.iter().for_each(|&piece| {
-                stretches[piece].write(&mut table, &pieces[piece], window, scale_bytes)
-            });
+            let class = &self.classes[window.key.class];
+            let (words, scale_words) =
+                (window.variant().words(class), class.scale_bytes_per_block() / 4);
+            let mut table =
+                Vec::with_capacity(window.workgroups as usize * words.len().next_multiple_of(4));
+            for &piece in &window.pieces {
+                stretches[piece].write(&mut table, &words, &pieces[piece], window, scale_words);
+            }
             table
         };
         let tables = self.gpu.constant_tables("the table of tiles", windows.iter().map(table))?;
@@ -173,12 +204,8 @@ impl Tiled<'_> {
         });
         needed
             .map(|(window, table)| {
-                let Key { family, class, narrow } = window.key;
-                let key = KernelKey::Tile {
-                    class,
-                    pass,
-                    variant: Variant { homes: window.homes, narrow },
-                };
+                let Key { family, class, .. } = window.key;
+                let key = KernelKey::Tile { class, pass, variant: window.variant() };
                 optimizer.dispatch(key, family, window.workgroups, |binding| match extra {
                     Some((replaced, slice)) if replaced == binding => Some(slice.clone()),
                     _ => of_window(window, table, binding),

@@ -16,10 +16,10 @@ use crate::{Error, Result, wgpu};
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Tuning {
-    /// Threads in a workgroup: 64, 128 or 256.
+    /// The most threads in a workgroup: 64, 128 or 256. Short tiles get fewer.
     pub workgroup_size: u32,
-    /// Elements in a tile: a multiple of 16, up to 65,536.
-    pub tile_len: u32,
+    /// Runs in a tile: a multiple of 4, up to 16,384.
+    pub tile_runs: u32,
     /// The fewest neighbouring elements that a thread takes at a time: 4, 8 or 16.
     pub run_len: u32,
     /// Whether each tile's states lie side by side, instead of each tensor's.
@@ -28,7 +28,7 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { workgroup_size: 64, tile_len: 4096, run_len: 4, interleave_state: false }
+        Self { workgroup_size: 256, tile_runs: 1024, run_len: 4, interleave_state: false }
     }
 }
 
@@ -36,8 +36,8 @@ impl Tuning {
     pub(crate) fn check(&self) -> Result<()> {
         let valid = [64, 128, 256].contains(&self.workgroup_size)
             && [4, 8, 16].contains(&self.run_len)
-            && self.tile_len.is_multiple_of(16)
-            && (16..=65536).contains(&self.tile_len);
+            && self.tile_runs.is_multiple_of(4)
+            && (4..=16384).contains(&self.tile_runs);
         valid.then_some(()).ok_or_else(|| {
             Error::option("the recipe", "tuning", format!("is {self:?}, which is out of range"))
         })

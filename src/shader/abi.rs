@@ -28,14 +28,7 @@ macro_rules! shared_structs {
 }
 
 shared_structs! {
-    Tile {
-        member: u32,
-        len: u32,
-        first: u32,
-        partial: u32,
-        plane_len: u32,
-        plane_offset: u32,
-    }
+
     Member {
         group: u32,
         index: u32,

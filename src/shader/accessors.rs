@@ -75,7 +75,7 @@ impl Bound<'_> {
     ) {
         let call = |verb: &str, role: Option<Role>| {
             let (role, home) = role.and_then(|role| Some((role, self.homes[role]?)))?;
-            let at = format!("place.{} + {start} + run.at / {}u", role_name(role), 4 / size);
+            let at = format!("tile.{} + {start} + run.at / {}u", role_name(role), 4 / size);
             let allowed = verb == "load" || (self.access)(home) == Access::Write;
             allowed.then(|| {
                 format!(
@@ -154,7 +154,7 @@ impl Bound<'_> {
         let fields = RuleSource::state_fields(program);
         let scale_words = if has(Role::Scales) { class.scale_bytes_per_block() / 4 } else { 0 };
         let scale_word =
-            |word| format!("scales[place.scales + run.at / {BLOCK}u * {scale_words}u + {word}u]");
+            |word| format!("scales[tile.scales + run.at / {BLOCK}u * {scale_words}u + {word}u]");
         let (mut loads, mut stores) = (String::new(), String::new());
         let mut packed_scales = vec![String::from("0u"); scale_words as usize];
         for (index, &field) in fields.iter().enumerate() {
@@ -175,7 +175,7 @@ impl Bound<'_> {
                 Some(Coding::Block8(code, place)) if scale_words > 0 => {
                     let (coding, shift) = (coding_name(code), 16 * (place % 2));
                     stores += &format!(
-                        "let {name} = {values};\nlet {name}_scale = block_scale({name});\n"
+                        "let {name} = {values};\nlet {name}_scale = scale_{coding}8({name});\n"
                     );
                     stores += &format!(
                         "write_{name}(run, dither_{coding}8({name}, {name}_scale, noise, {stream}u));\n"

@@ -1,7 +1,7 @@
 //! Which files, constants and bindings make up each kernel.
 
-use super::accessors::{Bound, add_formats, role_name};
-use super::{Binding, Class, Plane, RuleSource, Source, StageSwitches, wgsl};
+use super::accessors::{Bound, add_formats};
+use super::{Binding, Class, Plane, RuleSource, Source, StageSwitches, Variant, wgsl};
 use crate::Dtype;
 use crate::device::Access::{self, Read, Uniform, Write};
 use crate::plan::{ByRole, Role};
@@ -20,14 +20,6 @@ pub(crate) enum TilePass {
     Rest,
     Begin,
     Switch,
-}
-
-/// What a window adds to its class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Variant {
-    pub homes: ByRole<Role>,
-    /// Whether the caller's buffers are reached word by word.
-    pub narrow: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,7 +47,7 @@ impl Source {
     }
 
     fn records(&mut self, access: Access) -> &mut Self {
-        self.bind(Binding::Records, access, "records: array<Record>")
+        self.bind(Binding::Records, access, "records: array<PackedRecord>")
     }
 
     fn members(&mut self) -> &mut Self {
@@ -180,11 +172,7 @@ impl Class {
 
     pub fn tile_kernel(&self, pass: TilePass, variant: Variant) -> Source {
         let (form, program) = (&self.form, &self.rule.program);
-        let uses = |role| match pass {
-            TilePass::Measure => role == Role::Grad || (role == Role::Side && form.picks_rows),
-            TilePass::Probe => !matches!(role, Role::Output | Role::Average),
-            _ => true,
-        };
+        let uses = |role| pass != TilePass::Probe || !matches!(role, Role::Output | Role::Average);
         let access = |role| match (pass, role) {
             (TilePass::Probe, Role::Side) if program.orthogonalizes => Write,
             (TilePass::Measure | TilePass::Probe, _) | (_, Role::Input | Role::Side) => Read,
@@ -199,13 +187,9 @@ impl Class {
         } else {
             self.rule.source(rounded_state, form.factored)
         };
-        let places: String =
-            variant.homes.iter().map(|(role, _)| format!("{}: u32, ", role_name(role))).collect();
-        source.add(format!(
-            "struct Place {{ {places}}}\nstruct TableEntry {{ tile: Tile, place: Place }}"
-        ));
+        source.add(variant.table_entry(self));
         source
-            .count("WORKGROUP_SIZE", form.tuning.workgroup_size.into())
+            .count("WORKGROUP_SIZE", variant.workgroup_size.into())
             .count("RUN_LEN", self.run_len)
             .constant("NARROW", variant.narrow);
         source

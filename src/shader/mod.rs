@@ -6,14 +6,16 @@ mod accessors;
 mod class;
 mod kernels;
 mod rule;
+mod table;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use class::{Class, Coding, Form, Plane, StageSwitches};
 pub(crate) use kernels::{
-    MatrixPass, PREPARE_WORKGROUP, SMALL_WORKGROUP, TilePass, Variant, move_rows, pick_rows,
+    MatrixPass, PREPARE_WORKGROUP, SMALL_WORKGROUP, TilePass, move_rows, pick_rows,
 };
 pub(crate) use rule::RuleSource;
+pub(crate) use table::{LARGEST_ENTRY, Variant, Word};
 
 use crate::device::Access;
 use crate::plan::Role;

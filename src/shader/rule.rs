@@ -121,13 +121,9 @@ impl RuleSource {
         source
     }
 
-    /// Bytes in the WGSL struct `Record`.
+    /// Bytes in a tensor's packed options.
     pub fn record_size(&self) -> u64 {
-        let program = &self.program;
-        let options: usize =
-            program.options.iter().map(|field| 1 + usize::from(field.is_decay)).sum();
-        let (noise_key, norms) = (1, 3);
-        4 * (noise_key + options + program.derived.len() + program.scalars.len() + norms) as u64
+        16 * (1 + record_floats(&self.program).len()).div_ceil(4) as u64
     }
 
     /// The fields of the WGSL struct `State`, in order.
@@ -166,6 +162,47 @@ fn check_names(program: &Program) -> Result<()> {
     }
 }
 
+/// The fields of `Options` that a record keeps, after its noise key.
+fn record_floats(program: &Program) -> Vec<String> {
+    let given = program.options.iter().flat_map(|field| {
+        let parts: &[_] = if field.is_decay { &[".rest", ".ln"] } else { &[""] };
+        parts.iter().map(|part| format!("{}{part}", field.name))
+    });
+    let norms = ["norms.first", "norms.second", "norms.count"].iter().filter(|_| program.probes);
+    given
+        .chain(
+            program
+                .derived
+                .iter()
+                .chain(&program.scalars)
+                .chain(norms)
+                .map(|name| name.to_string()),
+        )
+        .collect()
+}
+
+/// A record is stored as whole vectors, since every thread of the update loads it.
+fn record_packing(program: &Program) -> String {
+    let floats = record_floats(program);
+    let words = || {
+        (1..)
+            .zip(&floats)
+            .map(|(index, field)| (format!("words[{}][{}]", index / 4, index % 4), field))
+    };
+    let pack: String = words()
+        .map(|(word, field)| format!("{word} = bitcast<u32>(record.options.{field}); "))
+        .collect();
+    let unpack: String =
+        words().map(|(word, field)| format!("o.{field} = bitcast<f32>({word}); ")).collect();
+    format!(
+        "struct Record {{ noise_key: u32, options: Options }}\n\
+         alias PackedRecord = array<vec4u, {}>;\n\
+         fn pack_record(record: Record) -> PackedRecord {{ var words: PackedRecord; words[0][0] = record.noise_key; {pack}return words; }}\n\
+         fn unpack_record(words: PackedRecord) -> Record {{ var o: Options; {unpack}return Record(words[0][0], o); }}\n",
+        (1 + floats.len()).div_ceil(4)
+    )
+}
+
 fn declarations(program: &Program) -> String {
     let join = |parts: &mut dyn Iterator<Item = String>| parts.collect::<String>();
     let given = join(&mut program.options.iter().map(|field| {
@@ -180,6 +217,7 @@ fn declarations(program: &Program) -> String {
         join(&mut program.switches.iter().map(|(name, on)| format!("const {name} = {on};\n")));
     let copy_given =
         join(&mut program.options.iter().map(|field| format!("o.{0} = group.{0}; ", field.name)));
+    let packing = record_packing(program);
     let scalars = || program.scalars.iter().enumerate();
     let load_scalars =
         join(&mut scalars().map(|(index, name)| format!("o.{name} = counter.scalars[{index}]; ")));
@@ -189,8 +227,7 @@ fn declarations(program: &Program) -> String {
         "struct GroupOptions {{ {given}}}\n\
          struct Options {{ {given}{filled}norms: Norms }}\n\
          struct State {{ {state}}}\n\
-         struct Record {{ noise_key: u32, options: Options }}\n\
-         {switches}\
+         {packing}{switches}\
          fn options_of(group: GroupOptions, counter: Counter) -> Options {{ var o: Options; {copy_given}{load_scalars}return o; }}\n\
          fn scalars_of(o: Options) -> array<f32, 3> {{ var scalars: array<f32, 3>; {keep_scalars}return scalars; }}\n"
     )

@@ -100,9 +100,9 @@ fn tunings() -> Vec<Tuning> {
     let mut all = Vec::new();
     for (run_len, interleave_state) in [(4, false), (4, true), (8, false)] {
         for workgroup_size in [64, 128, 256] {
-            all.extend([2048, 4096, 16384].map(|tile_len| Tuning {
+            all.extend([256, 1024, 4096].map(|tile_runs| Tuning {
                 workgroup_size,
-                tile_len,
+                tile_runs,
                 run_len,
                 interleave_state,
             }));
@@ -115,10 +115,10 @@ fn row(report: &Report, sweep: bool) -> String {
     let Report {
         step_ms, floor_ms, bytes_per_param, memory_per_param, dispatches, record_us, ..
     } = report;
-    let Tuning { workgroup_size, tile_len, run_len, interleave_state } = report.tuning;
+    let Tuning { workgroup_size, tile_runs, run_len, interleave_state } = report.tuning;
     let layout = if interleave_state { "tiled" } else { "planar" };
     let name = if sweep {
-        format!("{workgroup_size} {tile_len} {run_len} {layout}")
+        format!("{workgroup_size} {tile_runs} {run_len} {layout}")
     } else {
         report.rule.clone()
     };

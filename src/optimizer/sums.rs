@@ -1,0 +1,83 @@
+//! Where each tile's sums go, and how many threads form them. Neither depends on the layout or on
+//! the order of the tensors, so sums repeat bit for bit.
+
+use super::Entry;
+use crate::device::Slice;
+use crate::shader::{Class, PREPARE_WORKGROUP, SMALL_WORKGROUP};
+use crate::{Gpu, Recipe, Result};
+
+/// Each tensor is cut into tiles twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Purpose {
+    /// For the update, the probe before it, and the passes between steps.
+    Update,
+    Measure,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct ByPurpose<T>(pub [T; 2]);
+
+impl<T> std::ops::Index<Purpose> for ByPurpose<T> {
+    type Output = T;
+
+    fn index(&self, purpose: Purpose) -> &T {
+        &self.0[purpose as usize]
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Sums {
+    /// For each entry, the place of its first tile, in the order of the names.
+    pub first: ByPurpose<Vec<u64>>,
+    /// For each class.
+    pub workgroup_sizes: ByPurpose<Vec<u32>>,
+    pub gradient: Slice,
+    pub probed: Slice,
+}
+
+impl Sums {
+    pub fn new(gpu: &Gpu, recipe: &Recipe, classes: &[Class], entries: &[&Entry]) -> Result<Self> {
+        let mut order: Vec<_> = (0..entries.len()).collect();
+        order.sort_unstable_by_key(|&index| entries[index].tensor.name());
+        let purposes = [Purpose::Update, Purpose::Measure];
+        let [(first_updated, updated), (first_measured, measured)] = purposes.map(|purpose| {
+            let (mut first, mut count) = (vec![0; entries.len()], 0);
+            for &index in &order {
+                first[index] = count;
+                count += entries[index].tilings[purpose].count();
+            }
+            (first, count.max(1))
+        });
+        let measured = if recipe.stages.measures() {
+            measured.next_multiple_of(4 * PREPARE_WORKGROUP)
+        } else {
+            1
+        };
+        let probed =
+            if classes.iter().any(|class| class.rule.program.probes) { updated } else { 1 };
+        Ok(Self {
+            first: ByPurpose([first_updated, first_measured]),
+            workgroup_sizes: ByPurpose(
+                purposes.map(|purpose| workgroup_sizes(classes, entries, purpose)),
+            ),
+            gradient: gpu.table("the tiles' sums", measured * 16)?,
+            probed: gpu.table("the tiles' norms", probed * 32)?,
+        })
+    }
+}
+
+/// As many threads as a class's mean tile keeps busy.
+fn workgroup_sizes(classes: &[Class], entries: &[&Entry], purpose: Purpose) -> Vec<u32> {
+    let mut totals = vec![(0, 0); classes.len()];
+    for entry in entries {
+        let (tiling, (len, tiles)) = (entry.tilings[purpose], &mut totals[entry.class]);
+        (*len, *tiles) = (*len + tiling.len, *tiles + tiling.count());
+    }
+    let size = |(class, (len, tiles)): (&Class, (u64, u64))| {
+        let runs_each = if purpose == Purpose::Measure { 4 } else { 1 };
+        let busy =
+            if class.form.picks_rows { 0 } else { len / tiles.max(1) / class.run_len / runs_each };
+        (busy.max(SMALL_WORKGROUP).next_power_of_two() as u32).min(class.form.tuning.workgroup_size)
+    };
+    classes.iter().zip(totals).map(size).collect()
+}

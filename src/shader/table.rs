@@ -1,0 +1,67 @@
+//! The entries of a table of tiles. Each holds only the words that its kernels read, in whole
+//! 16-byte vectors, so that a thread fetches it in one or two loads.
+
+use super::Class;
+use super::accessors::role_name;
+use crate::plan::{ByRole, Role};
+
+/// What a window adds to its class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Variant {
+    pub homes: ByRole<Role>,
+    /// Whether the caller's buffers are reached word by word.
+    pub narrow: bool,
+    pub workgroup_size: u32,
+}
+
+/// A field of the WGSL struct `Tile`, where each is explained.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Word {
+    Member,
+    Len,
+    First,
+    Partial,
+    PlaneLen,
+    PlaneOffset,
+    Place(Role),
+}
+
+/// The most bytes in an entry.
+pub(crate) const LARGEST_ENTRY: u64 = 64;
+
+impl Variant {
+    /// The words of an entry, before its padding.
+    pub fn words(&self, class: &Class) -> Vec<Word> {
+        let (measures, planes) =
+            (self.homes[Role::Param].is_none(), self.homes[Role::State].is_some());
+        let head = [
+            (Word::Member, true),
+            (Word::Len, true),
+            (Word::First, !measures || class.form.picks_rows),
+            (Word::Partial, measures || class.rule.program.probes),
+            (Word::PlaneLen, planes),
+            (Word::PlaneOffset, planes),
+        ];
+        let head = head.into_iter().filter_map(|(word, needed)| needed.then_some(word));
+        head.chain(self.homes.iter().map(|(role, _)| Word::Place(role))).collect()
+    }
+
+    /// The WGSL type of an entry, and the function that unpacks one.
+    pub(super) fn table_entry(&self, class: &Class) -> String {
+        let words = self.words(class);
+        let copy = |(index, word): (usize, &Word)| {
+            let field = match *word {
+                Word::PlaneLen => "plane_len".into(),
+                Word::PlaneOffset => "plane_offset".into(),
+                Word::Place(role) => role_name(role),
+                word => format!("{word:?}").to_lowercase(),
+            };
+            format!("tile.{field} = entry[{}][{}]; ", index / 4, index % 4)
+        };
+        let copies: String = words.iter().enumerate().map(copy).collect();
+        format!(
+            "alias TableEntry = array<vec4u, {}>;\nfn unpack_tile(entry: TableEntry) {{ {copies}}}",
+            words.len().div_ceil(4)
+        )
+    }
+}
