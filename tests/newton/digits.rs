@@ -1,20 +1,18 @@
 //! Softmax regression on the digits, judged by the loss in f64.
 
+use crate::common::digits::Digit;
 use crate::softmax::{MINIMUM, Softmax, WEIGHTS};
 use crate::{GPU, at_most, read, solve};
 use std::ops::ControlFlow;
 use wgpu_optim::newton::{Lbfgs, Method, Newton, NewtonCg, Problem, Stopping};
 use wgpu_optim::reference::newton::{Objective, minimize};
 
-struct Digits(Vec<(Vec<f32>, u32)>);
+struct Digits(Vec<Digit>);
 
 impl Digits {
     fn load() -> Self {
-        let parse = |line: &str| {
-            let row: Vec<f32> = line.split(',').map(|cell| cell.parse().unwrap()).collect();
-            (row[..64].iter().map(|pixel| pixel / 16.0).collect(), row[64] as u32)
-        };
-        Self(include_str!("../../examples/data/digits.csv").lines().map(parse).collect())
+        let digits = crate::common::digits::Digits::load();
+        Self([digits.training, digits.held_out].concat())
     }
 }
 
@@ -23,7 +21,7 @@ impl Objective for Digits {
         let mut loss = 0.0005 * weights.iter().map(|w| w * w).sum::<f64>();
         let mut gradient: Vec<_> = weights.iter().map(|w| 0.001 * w).collect();
         let share = 1.0 / self.0.len() as f64;
-        for (pixels, label) in &self.0 {
+        for Digit { pixels, label } in &self.0 {
             let features: Vec<f64> =
                 pixels.iter().map(|&pixel| pixel.into()).chain([1.0]).collect();
             let odds =
@@ -42,7 +40,7 @@ impl Objective for Digits {
 
 fn reaches_the_minimum(problem: fn(&Softmax) -> Problem<'static>, method: Method, iterations: u32) {
     let digits = Digits::load();
-    let samples = digits.0.iter().map(|(pixels, label)| (&pixels[..], *label));
+    let samples = digits.0.iter().map(|digit| (&digit.pixels[..], digit.label));
     let model = Softmax::new(&GPU, samples).unwrap();
     let report = solve(problem(&model), method, at_most(iterations));
     let weights: Vec<f64> = read(&GPU, model.weights.values()).into_iter().map(f64::from).collect();

@@ -1,5 +1,7 @@
 //! Newton's methods on the GPU, as a user's program drives them.
 
+#[path = "../../examples/common/mod.rs"]
+mod common;
 mod dense;
 mod digits;
 mod refusals;
