@@ -40,7 +40,8 @@ fn find_factors() {
 fn factor_places(element: u32) -> vec2u {
     let row = element / factors.columns;
     let column = element - row * factors.columns;
-    return vec2(factors.by_row + row, factors.by_column + row / factors.rows * factors.columns + column);
+    let matrix = select(0u, row / factors.rows, STACKED);
+    return vec2(factors.by_row + row, factors.by_column + matrix * factors.columns + column);
 }
 
 fn factored_element(element: u32) -> f32 {

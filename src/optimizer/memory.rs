@@ -13,8 +13,9 @@ use std::ops::Range;
 
 /// The longest row that can be picked. A tile holds at least 32 rows.
 const MOST_PICKED_ROW_LEN: u64 = 1 << 17;
-/// A tile of picked rows is this many dense tiles long, since few of its rows are usually picked.
-const PICKED_TILES: u64 = 16;
+/// A tile of picked rows has this many elements for each run of a dense tile, since few of its rows
+/// are usually picked.
+const PICKED_ELEMENTS: u64 = 64;
 /// A tile for measuring is this many times longer, since it moves few bytes for each element and
 /// ends in a sum over its workgroup.
 const MEASURED_TILES: u64 = 4;
@@ -68,7 +69,11 @@ pub(super) fn tilings(
             MOST_PICKED_ROW_LEN,
             "give it more and shorter rows",
         )?;
-        [Tiling::by_rows(tensor.len(), tensor.row_len(), PICKED_TILES * tile_len); 2]
+        [Tiling::by_rows(
+            tensor.len(),
+            tensor.row_len(),
+            PICKED_ELEMENTS * u64::from(form.tuning.tile_runs),
+        ); 2]
     } else {
         [1, MEASURED_TILES]
             .map(|tiles| Tiling::dense(tensor.len(), tiles * tile_len, class.run_len))

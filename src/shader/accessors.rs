@@ -133,6 +133,7 @@ impl Bound<'_> {
         let (bound, access) = (self.homes[Role::Side].is_some(), (self.access)(Role::Side));
         if bound {
             source
+                .constant("STACKED", self.class.form.stacked)
                 .constant("ROWS_HOLD_WHOLE_RUNS", self.class.form.rows_hold_whole_runs)
                 .add(for_access(wgsl!("access/side"), access));
         } else {

@@ -40,6 +40,8 @@ pub(crate) struct Form {
     pub grad: Dtype,
     pub copy: Option<Dtype>,
     pub factored: bool,
+    /// For factored state: whether the tensor is more than one matrix.
+    pub stacked: bool,
     pub picks_rows: bool,
     pub column_rates: bool,
     /// For picked or factored rows: whether each is a whole number of runs.
@@ -59,6 +61,7 @@ impl Form {
                 _ => None,
             },
             factored: rule.program.factored.is_some() && tensor.shape.len() >= 2,
+            stacked: rule.program.factored.is_some() && tensor.shape.len() > 2,
             picks_rows: tensor.rows.is_some(),
             column_rates: tensor.column_rates.is_some(),
             rows_hold_whole_runs: false,
@@ -66,6 +69,10 @@ impl Form {
             tuning: recipe.tuning,
         };
         let row_len = if form.factored { tensor.matrix_sides()[1] } else { tensor.row_len() };
+        // Few threads have work where few rows are picked, so each keeps more loads in flight.
+        if form.picks_rows && row_len.is_multiple_of(8) {
+            form.tuning.run_len = if row_len.is_multiple_of(16) { 16 } else { 8 };
+        }
         form.rows_hold_whole_runs =
             (form.factored || form.picks_rows) && row_len.is_multiple_of(form.run_len(rule));
         form

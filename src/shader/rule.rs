@@ -123,7 +123,7 @@ impl RuleSource {
 
     /// Bytes in a tensor's packed options.
     pub fn record_size(&self) -> u64 {
-        16 * (1 + record_floats(&self.program).len()).div_ceil(4) as u64
+        16 * record_words(&self.program).len().div_ceil(4) as u64
     }
 
     /// The fields of the WGSL struct `State`, in order.
@@ -162,44 +162,41 @@ fn check_names(program: &Program) -> Result<()> {
     }
 }
 
-/// The fields of `Options` that a record keeps, after its noise key.
-fn record_floats(program: &Program) -> Vec<String> {
-    let given = program.options.iter().flat_map(|field| {
-        let parts: &[_] = if field.is_decay { &[".rest", ".ln"] } else { &[""] };
-        parts.iter().map(|part| format!("{}{part}", field.name))
-    });
+/// Each word of a record: its field and its type. Those that an f32 update reads come first, so that
+/// it loads the fewest vectors.
+fn record_words(program: &Program) -> Vec<(String, &'static str)> {
+    let given = program
+        .options
+        .iter()
+        .map(|field| format!("{}{}", field.name, if field.is_decay { ".rest" } else { "" }));
     let norms = ["norms.first", "norms.second", "norms.count"].iter().filter(|_| program.probes);
-    given
-        .chain(
-            program
-                .derived
-                .iter()
-                .chain(&program.scalars)
-                .chain(norms)
-                .map(|name| name.to_string()),
-        )
-        .collect()
+    let filled =
+        program.derived.iter().chain(norms).chain(&program.scalars).map(|name| name.to_string());
+    let logarithms = program
+        .options
+        .iter()
+        .filter(|field| field.is_decay)
+        .map(|field| format!("{}.ln", field.name));
+    let options =
+        given.chain(filled).chain(logarithms).map(|field| (format!("options.{field}"), "f32"));
+    options.chain([("noise_key".into(), "u32")]).collect()
 }
 
 /// A record is stored as whole vectors, since every thread of the update loads it.
 fn record_packing(program: &Program) -> String {
-    let floats = record_floats(program);
-    let words = || {
-        (1..)
-            .zip(&floats)
-            .map(|(index, field)| (format!("words[{}][{}]", index / 4, index % 4), field))
-    };
-    let pack: String = words()
-        .map(|(word, field)| format!("{word} = bitcast<u32>(record.options.{field}); "))
-        .collect();
-    let unpack: String =
-        words().map(|(word, field)| format!("o.{field} = bitcast<f32>({word}); ")).collect();
+    let words = record_words(program);
+    let (mut pack, mut unpack) = (String::new(), String::new());
+    for (index, (field, kind)) in words.iter().enumerate() {
+        let word = format!("words[{}][{}]", index / 4, index % 4);
+        pack += &format!("{word} = bitcast<u32>(record.{field}); ");
+        unpack += &format!("record.{field} = bitcast<{kind}>({word}); ");
+    }
     format!(
         "struct Record {{ noise_key: u32, options: Options }}\n\
          alias PackedRecord = array<vec4u, {}>;\n\
-         fn pack_record(record: Record) -> PackedRecord {{ var words: PackedRecord; words[0][0] = record.noise_key; {pack}return words; }}\n\
-         fn unpack_record(words: PackedRecord) -> Record {{ var o: Options; {unpack}return Record(words[0][0], o); }}\n",
-        (1 + floats.len()).div_ceil(4)
+         fn pack_record(record: Record) -> PackedRecord {{ var words: PackedRecord; {pack}return words; }}\n\
+         fn unpack_record(words: PackedRecord) -> Record {{ var record: Record; {unpack}return record; }}\n",
+        words.len().div_ceil(4)
     )
 }
 

@@ -34,10 +34,11 @@ impl Variant {
     pub fn words(&self, class: &Class) -> Vec<Word> {
         let (measures, planes) =
             (self.homes[Role::Param].is_none(), self.homes[Role::State].is_some());
+        // Only side storage and stochastic rounding, which has longer runs, count elements.
         let head = [
             (Word::Member, true),
             (Word::Len, true),
-            (Word::First, !measures || class.form.picks_rows),
+            (Word::First, self.homes[Role::Side].is_some() || (!measures && class.run_len > 4)),
             (Word::Partial, measures || class.rule.program.probes),
             (Word::PlaneLen, planes),
             (Word::PlaneOffset, planes),
