@@ -41,7 +41,8 @@ fn main(
         var index = thread;
         loop {
             let first = read_grad(run_at(index));
-            var second: Words;
+            // Without an initializer, Chromium on SwiftShader keeps the last round's value.
+            var second = Words();
             if index + WORKGROUP_SIZE < runs {
                 second = read_grad(run_at(index + WORKGROUP_SIZE));
             }
