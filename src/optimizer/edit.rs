@@ -17,6 +17,11 @@ impl Optimizer {
         self.recipe.groups.iter().map(|group| group.name.as_str())
     }
 
+    /// The name of the group that holds a tensor.
+    pub fn group_of(&self, tensor: &str) -> Result<&str> {
+        Ok(&self.recipe.groups[self.entry(tensor)?.group].name)
+    }
+
     /// A group's rule, with its options as they are now.
     pub fn rule(&self, group: &str) -> Result<&dyn Rule> {
         Ok(&*self.recipe.groups[self.group_index(group)?].rule)

@@ -1,0 +1,135 @@
+//! Finds Burn's tensors in its wgpu buffers, and allocates new ones there.
+
+use crate::{Error, Result};
+use burn::tensor::{DType, Shape};
+use burn_cubecl::CubeDevice;
+use burn_cubecl::cubecl::client::Client;
+use burn_cubecl::cubecl::server::Handle;
+use burn_cubecl::cubecl::wgpu::{AutoCompiler, WgpuServer};
+use burn_cubecl::kernel::into_contiguous;
+use burn_cubecl::tensor::CubeTensor;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use wgpu_optim::{Dtype, Gpu, View};
+
+/// New parameters lie side by side in blocks of up to this many bytes, so that a step needs few
+/// dispatches. A block is freed only once none of its tensors is held.
+const BLOCK_BYTES: u64 = 32 << 20;
+
+/// The core's name for a type that it can train.
+pub(crate) fn core_dtype(dtype: DType) -> Option<Dtype> {
+    match dtype {
+        DType::F32 | DType::Flex32 => Some(Dtype::F32),
+        DType::BF16 => Some(Dtype::Bf16),
+        DType::F16 => Some(Dtype::F16),
+        _ => None,
+    }
+}
+
+/// Burn's memory on one device. Burn neither reuses nor moves the bytes of a view from here until
+/// this is dropped, so drop it after submitting the work that uses them.
+pub(crate) struct Lease {
+    device: CubeDevice,
+    client: Client,
+    pins: Vec<Box<dyn Send>>,
+}
+
+impl Lease {
+    pub fn new(device: &CubeDevice) -> Self {
+        Self { device: device.clone(), client: device.client(), pins: Vec::new() }
+    }
+
+    /// Whether `gpu` is the device that holds this memory. Burn does not tell, and wgpu takes a
+    /// buffer of another instance for one of its own, or panics. So this reads a marker back.
+    pub fn is_on(mut self, gpu: &Gpu) -> Result<bool> {
+        let marker = [1.5f32, -2.25, 3.125, -4.0625];
+        let handle = self.client.create_from_slice(marker.map(f32::to_le_bytes).as_flattened());
+        let view = self.pin(handle, marker.len(), DType::F32)?;
+        self.flush()?;
+        let read = catch_unwind(AssertUnwindSafe(|| gpu.read(&view)?.wait()));
+        Ok(matches!(read, Ok(Ok(values)) if values == marker))
+    }
+
+    /// Uninitialized tensors, and their views.
+    pub fn allocate<'a>(
+        &mut self,
+        forms: impl Iterator<Item = (&'a Shape, DType)>,
+    ) -> Result<(Vec<CubeTensor>, Vec<View>)> {
+        let alignment = self.client.properties().memory.alignment.max(16);
+        let (mut sizes, mut places) = (Vec::<u64>::new(), Vec::new());
+        for (shape, dtype) in forms {
+            let size = (shape.num_elements() * dtype.size()) as u64;
+            if sizes.last().is_none_or(|used| used + size > BLOCK_BYTES) {
+                sizes.push(0);
+            }
+            let block = sizes.len() - 1;
+            places.push((block, sizes[block]..sizes[block] + size, shape, dtype));
+            sizes[block] += size.next_multiple_of(alignment);
+        }
+        let handles: Vec<_> = sizes.iter().map(|&size| self.client.empty(size as usize)).collect();
+        let starts = handles.iter().map(|handle| self.pin(handle.clone(), 0, DType::F32));
+        let starts = starts.collect::<Result<Vec<_>>>()?;
+        let carve = |(block, bytes, shape, dtype): (usize, std::ops::Range<u64>, &Shape, DType)| {
+            let (whole, start) = (&handles[block], &starts[block]);
+            let handle = whole.clone().offset_start(bytes.start).offset_end(whole.size() - bytes.end);
+            let (client, device) = (self.client.clone(), self.device.clone());
+            (
+                CubeTensor::new_contiguous(client, device, shape.clone(), handle, dtype),
+                view(&start.buffer, start.offset + bytes.start, shape.num_elements(), dtype),
+            )
+        };
+        Ok(places.into_iter().map(carve).unzip())
+    }
+
+    /// A view of each tensor's values in row-major order, to read only. No two views overlap.
+    pub fn locate(&mut self, tensors: Vec<CubeTensor>) -> Result<Vec<View>> {
+        let tensors: Vec<_> = tensors.into_iter().map(into_contiguous).collect();
+        let client = self.client.clone();
+        // On the device's own thread, a look-up is a plain call instead of a round trip.
+        let views = client.exclusive(|| tensors.iter().map(|tensor| self.find(tensor)).collect());
+        let mut views: Vec<_> = views.map_err(Error::burn).and_then(|views: Result<_>| views)?;
+        for index in unbindable(&views) {
+            views[index] = self.find(&tensors[index].copy())?;
+        }
+        Ok(views)
+    }
+
+    /// Submits Burn's pending work, so that it runs before whatever is submitted next.
+    pub fn flush(&self) -> Result<()> {
+        self.client.flush().map_err(Error::burn)
+    }
+
+    fn find(&mut self, tensor: &CubeTensor) -> Result<View> {
+        self.pin(tensor.handle.clone(), tensor.meta.shape().num_elements(), tensor.dtype)
+    }
+
+    fn pin(&mut self, handle: Handle, len: usize, dtype: DType) -> Result<View> {
+        let pin = self.client.get_resource::<WgpuServer<AutoCompiler>>(handle);
+        let pin = pin.map_err(Error::burn)?;
+        let view = view(&pin.resource().buffer, pin.resource().offset, len, dtype);
+        self.pins.push(Box::new(pin));
+        Ok(view)
+    }
+}
+
+fn view(buffer: &wgpu_optim::wgpu::Buffer, offset: u64, len: usize, dtype: DType) -> View {
+    let dtype = core_dtype(dtype).expect("members and their gradients have trainable types");
+    View::new(buffer, offset, len as u64).with_dtype(dtype)
+}
+
+/// The views that start inside a word, or share bytes with one that is kept. The two terms of a sum,
+/// for one, get the same tensor as their gradient.
+fn unbindable(views: &[View]) -> Vec<usize> {
+    let mut order: Vec<_> = (0..views.len()).collect();
+    order.sort_by_key(|&index| (&views[index].buffer, views[index].offset));
+    let mut kept: Option<&View> = None;
+    order.retain(|&index| {
+        let view = &views[index];
+        let overlaps = kept.is_some_and(|kept| {
+            kept.buffer == view.buffer && kept.offset + kept.len * kept.dtype.size() > view.offset
+        });
+        let unbindable = overlaps || !view.offset.is_multiple_of(4);
+        kept = if unbindable { kept } else { Some(view) };
+        unbindable
+    });
+    order
+}

@@ -1,0 +1,68 @@
+//! Gives the rates of Burn's schedulers to the recipe's groups.
+
+use crate::members::{Member, Taken};
+use crate::{Error, Result};
+use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
+use std::collections::HashMap;
+use wgpu_optim::{DEFAULT_GROUP, Optimizer};
+
+#[derive(Debug)]
+pub(crate) struct Rates(Vec<Group>);
+
+#[derive(Debug)]
+struct Group {
+    name: String,
+    /// Its rate in the recipe, over the default group's.
+    ratio: f64,
+    members: Vec<usize>,
+}
+
+fn rate_of(optimizer: &Optimizer, group: &str) -> Result<f64> {
+    let rate = optimizer.rule(group)?.options()?.get("lr").and_then(|lr| lr.as_f64());
+    rate.ok_or_else(|| Error::Rate(format!("the rule of group {group:?} needs an option `lr`")))
+}
+
+impl Rates {
+    pub fn new(optimizer: &Optimizer, members: &[Member]) -> Result<Self> {
+        let mut by_group = HashMap::<_, Vec<_>>::new();
+        for (index, member) in members.iter().enumerate() {
+            by_group.entry(optimizer.group_of(&member.name)?).or_default().push(index);
+        }
+        let base = rate_of(optimizer, DEFAULT_GROUP)?;
+        let group = |(name, members): (&str, _)| {
+            let rate = rate_of(optimizer, name)?;
+            let ratio = if rate == base { 1.0 } else { rate / base };
+            if !ratio.is_finite() {
+                return Err(Error::Rate(format!(
+                    "the recipe's own rate is 0, so that of group {name:?} is no multiple of it; give the recipe a rate above 0"
+                )));
+            }
+            Ok(Group { name: name.into(), ratio, members })
+        };
+        by_group.into_iter().map(group).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn apply(
+        &self,
+        optimizer: &mut Optimizer,
+        lr: &ModuleLearningRate,
+        members: &[Member],
+        taken: &[Taken],
+    ) -> Result<()> {
+        let rate = |index: usize| lr.lr_from_param(taken[index].id, Some(&members[index].name));
+        for Group { name, ratio, members: indices } in &self.0 {
+            let first = rate(indices[0]);
+            let differs = |&&index: &&usize| rate(index).to_bits() != first.to_bits();
+            if let Some(&other) = indices.iter().find(differs) {
+                return Err(Error::Rate(format!(
+                    "the scheduler gives {:?} and {:?} different rates, and the recipe has both in group {name:?}; add a `Recipe::group` for each group of the scheduler",
+                    members[indices[0]].name, members[other].name
+                )));
+            }
+            if rate_of(optimizer, name)? != first * ratio {
+                optimizer.set_lr(name, first * ratio)?;
+            }
+        }
+        Ok(())
+    }
+}
