@@ -167,11 +167,15 @@ fn distance(found: &[f32], expected: &[f32]) -> f64 {
 /// A Burn device on the adapter of `like`. Each has its own kernels and memory pools.
 fn open(like: &WgpuSetup, bindings: u32, tasks: usize) -> Result<(Device, WgpuSetup)> {
     let limits = like.device.limits();
-    let (device, queue) = pollster::block_on(like.adapter.request_device(&wgpu::DeviceDescriptor {
-        required_features: like.device.features() - wgpu::Features::all_experimental_mask(),
-        required_limits: wgpu::Limits { max_storage_buffers_per_shader_stage: bindings, ..limits },
-        ..Default::default()
-    }))?;
+    let (device, queue) =
+        pollster::block_on(like.adapter.request_device(&wgpu::DeviceDescriptor {
+            required_features: like.device.features() - wgpu::Features::all_experimental_mask(),
+            required_limits: wgpu::Limits {
+                max_storage_buffers_per_shader_stage: bindings,
+                ..limits
+            },
+            ..Default::default()
+        }))?;
     let setup = WgpuSetup { device, queue, ..like.clone() };
     Ok((Device::wgpu_options().setup(setup.clone()).tasks_max(tasks).init()?, setup))
 }
@@ -304,8 +308,13 @@ fn run() -> Result<()> {
         }
     }
     if !json {
-        let mean = |at: usize| (logs.iter().map(|log| log[at]).sum::<f64>() / logs.len() as f64).exp();
-        println!("geometric mean: {:.2} times Burn's speed, {:.2} with the check", mean(0), mean(1));
+        let mean =
+            |at: usize| (logs.iter().map(|log| log[at]).sum::<f64>() / logs.len() as f64).exp();
+        println!(
+            "geometric mean: {:.2} times Burn's speed, {:.2} with the check",
+            mean(0),
+            mean(1)
+        );
     }
     Ok(())
 }

@@ -60,13 +60,13 @@ pub fn optimize<M: Module>(
     grads: GradientsParams,
 ) -> M {
     let Some(device) = model.devices().pop() else { return model };
-    let (id, tensor) = (ParamId::from(STAND_IN), Tensor::<1>::zeros([1], &device.inner()));
+    let (id, tensor) = (ParamId::from(STAND_IN), Tensor::<1>::empty([1], &device.inner()));
     let mut stand_in_grads = GradientsParams::new();
     stand_in_grads.register(id, tensor.clone());
 
     HANDOVER.set(Handover::Asked);
     let mut asked = optimizer.clone();
-    asked.step(0.0, Param::initialized(id, tensor), stand_in_grads);
+    asked.step(0.0, Param::initialized(id, tensor.autodiff()), stand_in_grads);
     let Handover::Answered(fused) = HANDOVER.take() else {
         drop(asked);
         return optimizer.step(lr, model, grads);

@@ -183,7 +183,11 @@ struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
-    fn replace<const D: usize>(&mut self, id: ParamId, old: &Tensor<D>) -> Result<Option<Tensor<D>>> {
+    fn replace<const D: usize>(
+        &mut self,
+        id: ParamId,
+        old: &Tensor<D>,
+    ) -> Result<Option<Tensor<D>>> {
         let (path, grad) = (self.path.text.as_str(), self.grads.remove::<D>(id));
         let Some(index) = self.members.index_of(path) else {
             return match grad {

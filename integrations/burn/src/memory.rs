@@ -9,6 +9,7 @@ use burn_cubecl::cubecl::wgpu::{AutoCompiler, WgpuServer};
 use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU16, Ordering};
 use wgpu_optim::{Dtype, Gpu, View};
 
 /// New parameters lie side by side in blocks of up to this many bytes, so that a step needs few
@@ -41,7 +42,9 @@ impl Lease {
     /// Whether `gpu` is the device that holds this memory. Burn does not tell, and wgpu takes a
     /// buffer of another instance for one of its own, or panics. So this reads a marker back.
     pub fn is_on(mut self, gpu: &Gpu) -> Result<bool> {
-        let marker = [1.5f32, -2.25, 3.125, -4.0625];
+        // Each call has its own, since another device may still hold an earlier one.
+        static CALLS: AtomicU16 = AtomicU16::new(0);
+        let marker = [1.5, -2.25, 3.125, f32::from(CALLS.fetch_add(1, Ordering::Relaxed))];
         let handle = self.client.create_from_slice(marker.map(f32::to_le_bytes).as_flattened());
         let view = self.pin(handle, marker.len(), DType::F32)?;
         self.flush()?;
@@ -70,7 +73,8 @@ impl Lease {
         let starts = starts.collect::<Result<Vec<_>>>()?;
         let carve = |(block, bytes, shape, dtype): (usize, std::ops::Range<u64>, &Shape, DType)| {
             let (whole, start) = (&handles[block], &starts[block]);
-            let handle = whole.clone().offset_start(bytes.start).offset_end(whole.size() - bytes.end);
+            let handle =
+                whole.clone().offset_start(bytes.start).offset_end(whole.size() - bytes.end);
             let (client, device) = (self.client.clone(), self.device.clone());
             (
                 CubeTensor::new_contiguous(client, device, shape.clone(), handle, dtype),

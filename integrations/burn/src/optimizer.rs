@@ -118,7 +118,13 @@ impl FusedOptimizer {
         let source = lease.locate(resolve(device, vec![values])?)?.remove(0);
         lease.flush()?;
         let (mut encoder, size) = (self.gpu.encoder(), 4 * input.len);
-        encoder.copy_buffer_to_buffer(&source.buffer, source.offset, &input.buffer, input.offset, size);
+        encoder.copy_buffer_to_buffer(
+            &source.buffer,
+            source.offset,
+            &input.buffer,
+            input.offset,
+            size,
+        );
         self.gpu.submit(encoder)?;
         Ok(())
     }
@@ -162,7 +168,11 @@ impl FusedOptimizer {
     }
 
     /// See [`Optimizer::edit_rule`]. The rate is the one that each step is given.
-    pub fn edit_rule<R: Rule + Clone>(&mut self, group: &str, edit: impl FnOnce(&mut R)) -> Result<()> {
+    pub fn edit_rule<R: Rule + Clone>(
+        &mut self,
+        group: &str,
+        edit: impl FnOnce(&mut R),
+    ) -> Result<()> {
         Ok(self.core.edit_rule(group, edit)?)
     }
 
