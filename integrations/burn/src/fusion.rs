@@ -2,15 +2,15 @@
 //! operation, instead of one round trip each.
 
 use crate::{Error, Result};
-use burn::tensor::Tensor;
+use burn::tensor::{DType, Shape, Tensor};
 use burn_cubecl::fusion::FusionCubeRuntime;
 use burn_cubecl::tensor::CubeTensor;
 use burn_cubecl::{CubeBackend, CubeDevice};
 use burn_fusion::stream::{Operation, StreamId};
-use burn_fusion::{ExecutionError, FusionHandle, FusionTensor, get_client};
-use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorIr};
+use burn_fusion::{Client, ExecutionError, FusionHandle, FusionTensor, NoOp, get_client};
+use burn_ir::{CustomOpIr, HandleContainer, OperationIr, TensorId, TensorIr};
 use burn_wgpu::Wgpu;
-use std::sync::mpsc::{Receiver, Sender, channel};
+use std::sync::mpsc::{Sender, channel};
 use std::sync::{Mutex, PoisonError};
 
 /// A tensor of any rank, whose values may not have been computed yet.
@@ -36,24 +36,50 @@ pub(crate) fn resolve(device: &CubeDevice, tensors: Vec<Lazy>) -> Result<Vec<Cub
     let client = get_client::<CubeBackend>(device);
     let inputs: Vec<_> = tensors.into_iter().map(Lazy::into_ir).collect();
     let description = CustomOpIr::new("wgpu-optim resolve", &inputs, &[]);
-    let (sender, receiver): (_, Receiver<_>) = channel();
-    client.register(StreamId::current(), OperationIr::Custom(description), Take { inputs, sender });
-    client.try_sync(|| ()).map_err(|error| Error::burn(format!("{error:?}")))?;
+    let (sender, receiver) = channel();
+    run(&client, description, Take { inputs, sender })?;
     receiver.try_recv().map_err(|_| {
         Error::burn("an operation that computes one of them failed; read them to see why")
     })
 }
 
-/// Hands `tensors` to Burn.
-pub(crate) fn adopt(device: &CubeDevice, tensors: Vec<CubeTensor>) -> Vec<Lazy> {
+/// Tensors that have no memory yet. They may be dropped, but not used before [`Promise::keep`].
+/// A module can take them in the same walk that frees its old tensors, whose memory they may reuse.
+pub(crate) fn promise<'a>(
+    device: &CubeDevice,
+    forms: impl Iterator<Item = (&'a Shape, DType)>,
+) -> (Vec<Lazy>, Promise) {
     let client = get_client::<CubeBackend>(device);
-    let describe = |tensor: &CubeTensor| {
-        TensorIr::uninit(client.create_empty_handle(), tensor.meta.shape().clone(), tensor.dtype)
+    let describe = |(shape, dtype): (&Shape, _)| {
+        TensorIr::uninit(client.create_empty_handle(), shape.clone(), dtype)
     };
-    let outputs: Vec<_> = tensors.iter().map(describe).collect();
-    let description = CustomOpIr::new("wgpu-optim adopt", &[], &outputs);
-    let give = Give { outputs, tensors: Mutex::new(tensors) };
-    client.register(StreamId::current(), OperationIr::Custom(description), give)
+    let outputs: Vec<_> = forms.map(describe).collect();
+    let description = OperationIr::Custom(CustomOpIr::new("wgpu-optim promise", &[], &outputs));
+    let tensors = client.register(StreamId::current(), description, NoOp::<CubeBackend>::new());
+    (tensors, Promise { ids: outputs.iter().map(|output| output.id).collect(), client })
+}
+
+pub(crate) struct Promise {
+    client: Client<FusionCubeRuntime>,
+    ids: Vec<TensorId>,
+}
+
+impl Promise {
+    /// Gives each promised tensor its memory.
+    pub fn keep(self, tensors: Vec<CubeTensor>) -> Result<()> {
+        let give = Give(Mutex::new(self.ids.into_iter().zip(tensors).collect()));
+        run(&self.client, CustomOpIr::new("wgpu-optim keep", &[], &[]), give)
+    }
+}
+
+/// Runs `operation` after all that this thread has queued.
+fn run(
+    client: &Client<FusionCubeRuntime>,
+    description: CustomOpIr,
+    operation: impl Operation<FusionCubeRuntime> + 'static,
+) -> Result<()> {
+    client.register(StreamId::current(), OperationIr::Custom(description), operation);
+    client.try_sync(|| ()).map_err(|error| Error::burn(format!("{error:?}")))
 }
 
 #[derive(Debug)]
@@ -72,16 +98,12 @@ impl Operation<FusionCubeRuntime> for Take {
 }
 
 #[derive(Debug)]
-struct Give {
-    outputs: Vec<TensorIr>,
-    tensors: Mutex<Vec<CubeTensor>>,
-}
+struct Give(Mutex<Vec<(TensorId, CubeTensor)>>);
 
 impl Operation<FusionCubeRuntime> for Give {
     fn execute(&self, handles: &mut Handles) -> Result<(), ExecutionError> {
-        let mut tensors = self.tensors.lock().unwrap_or_else(PoisonError::into_inner);
-        for (ir, tensor) in self.outputs.iter().zip(tensors.drain(..)) {
-            handles.register_float_tensor::<CubeBackend>(&ir.id, tensor);
+        for (id, tensor) in self.0.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            handles.register_float_tensor::<CubeBackend>(&id, tensor);
         }
         Ok(())
     }

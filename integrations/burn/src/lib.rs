@@ -5,12 +5,14 @@
 
 #![warn(missing_docs)]
 
+mod blocks;
 mod error;
 mod fusion;
 mod learner;
 mod members;
 mod memory;
 mod optimizer;
+mod placement;
 mod rates;
 
 pub use error::{Error, Result};

@@ -1,4 +1,4 @@
-//! Finds Burn's tensors in its wgpu buffers, and allocates new ones there.
+//! Finds Burn's tensors in its wgpu buffers.
 
 use crate::{Error, Result};
 use burn::tensor::{DType, Shape};
@@ -10,11 +10,8 @@ use burn_cubecl::kernel::into_contiguous;
 use burn_cubecl::tensor::CubeTensor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU16, Ordering};
+use wgpu_optim::wgpu::Buffer;
 use wgpu_optim::{Dtype, Gpu, View};
-
-/// New parameters lie side by side in blocks of up to this many bytes, so that a step needs few
-/// dispatches. A block is freed only once none of its tensors is held.
-const BLOCK_BYTES: u64 = 32 << 20;
 
 /// The core's name for a type that it can train.
 pub(crate) fn core_dtype(dtype: DType) -> Option<Dtype> {
@@ -29,14 +26,13 @@ pub(crate) fn core_dtype(dtype: DType) -> Option<Dtype> {
 /// Burn's memory on one device. Burn neither reuses nor moves the bytes of a view from here until
 /// this is dropped, so drop it after submitting the work that uses them.
 pub(crate) struct Lease {
-    device: CubeDevice,
-    client: Client,
+    pub client: Client,
     pins: Vec<Box<dyn Send>>,
 }
 
 impl Lease {
     pub fn new(device: &CubeDevice) -> Self {
-        Self { device: device.clone(), client: device.client(), pins: Vec::new() }
+        Self { client: device.client(), pins: Vec::new() }
     }
 
     /// Whether `gpu` is the device that holds this memory. Burn does not tell, and wgpu takes a
@@ -46,42 +42,11 @@ impl Lease {
         static CALLS: AtomicU16 = AtomicU16::new(0);
         let marker = [1.5, -2.25, 3.125, f32::from(CALLS.fetch_add(1, Ordering::Relaxed))];
         let handle = self.client.create_from_slice(marker.map(f32::to_le_bytes).as_flattened());
-        let view = self.pin(handle, marker.len(), DType::F32)?;
+        let (buffer, offset) = self.pin(handle)?;
+        let view = View::new(&buffer, offset, marker.len() as u64);
         self.flush()?;
         let read = catch_unwind(AssertUnwindSafe(|| gpu.read(&view)?.wait()));
         Ok(matches!(read, Ok(Ok(values)) if values == marker))
-    }
-
-    /// Uninitialized tensors, and their views.
-    pub fn allocate<'a>(
-        &mut self,
-        forms: impl Iterator<Item = (&'a Shape, DType)>,
-    ) -> Result<(Vec<CubeTensor>, Vec<View>)> {
-        let alignment = self.client.properties().memory.alignment.max(16);
-        let (mut sizes, mut places) = (Vec::<u64>::new(), Vec::new());
-        for (shape, dtype) in forms {
-            let size = (shape.num_elements() * dtype.size()) as u64;
-            if sizes.last().is_none_or(|used| used + size > BLOCK_BYTES) {
-                sizes.push(0);
-            }
-            let block = sizes.len() - 1;
-            places.push((block, sizes[block]..sizes[block] + size, shape, dtype));
-            sizes[block] += size.next_multiple_of(alignment);
-        }
-        let handles: Vec<_> = sizes.iter().map(|&size| self.client.empty(size as usize)).collect();
-        let starts = handles.iter().map(|handle| self.pin(handle.clone(), 0, DType::F32));
-        let starts = starts.collect::<Result<Vec<_>>>()?;
-        let carve = |(block, bytes, shape, dtype): (usize, std::ops::Range<u64>, &Shape, DType)| {
-            let (whole, start) = (&handles[block], &starts[block]);
-            let handle =
-                whole.clone().offset_start(bytes.start).offset_end(whole.size() - bytes.end);
-            let (client, device) = (self.client.clone(), self.device.clone());
-            (
-                CubeTensor::new_contiguous(client, device, shape.clone(), handle, dtype),
-                view(&start.buffer, start.offset + bytes.start, shape.num_elements(), dtype),
-            )
-        };
-        Ok(places.into_iter().map(carve).unzip())
     }
 
     /// A view of each tensor's values in row-major order, to read only. No two views overlap.
@@ -102,22 +67,24 @@ impl Lease {
         self.client.flush().map_err(Error::burn)
     }
 
-    fn find(&mut self, tensor: &CubeTensor) -> Result<View> {
-        self.pin(tensor.handle.clone(), tensor.meta.shape().num_elements(), tensor.dtype)
-    }
-
-    fn pin(&mut self, handle: Handle, len: usize, dtype: DType) -> Result<View> {
+    /// The buffer and byte offset of `handle`.
+    pub fn pin(&mut self, handle: Handle) -> Result<(Buffer, u64)> {
         let pin = self.client.get_resource::<WgpuServer<AutoCompiler>>(handle);
         let pin = pin.map_err(Error::burn)?;
-        let view = view(&pin.resource().buffer, pin.resource().offset, len, dtype);
+        let place = (pin.resource().buffer.clone(), pin.resource().offset);
         self.pins.push(Box::new(pin));
-        Ok(view)
+        Ok(place)
+    }
+
+    fn find(&mut self, tensor: &CubeTensor) -> Result<View> {
+        let (buffer, offset) = self.pin(tensor.handle.clone())?;
+        Ok(view(&buffer, offset, tensor.meta.shape(), tensor.dtype))
     }
 }
 
-fn view(buffer: &wgpu_optim::wgpu::Buffer, offset: u64, len: usize, dtype: DType) -> View {
+pub(crate) fn view(buffer: &Buffer, offset: u64, shape: &Shape, dtype: DType) -> View {
     let dtype = core_dtype(dtype).expect("members and their gradients have trainable types");
-    View::new(buffer, offset, len as u64).with_dtype(dtype)
+    View::new(buffer, offset, shape.num_elements() as u64).with_dtype(dtype)
 }
 
 /// The views that start inside a word, or share bytes with one that is kept. The two terms of a sum,

@@ -1,8 +1,9 @@
 //! The optimizer of a whole Burn module.
 
-use crate::fusion::{adopt, lower, resolve};
-use crate::members::{Member, Members, Taken};
+use crate::fusion::{lower, resolve};
+use crate::members::{Member, Members};
 use crate::memory::Lease;
+use crate::placement::{Placement, Renewed, describe};
 use crate::rates::Rates;
 use crate::{Error, Result};
 use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
@@ -10,17 +11,16 @@ use burn::module::Module;
 use burn::optim::GradientsParams;
 use burn::tensor::wgpu::WgpuSetup;
 use burn::tensor::{DType, Tensor};
-use burn_cubecl::tensor::CubeTensor;
 use std::collections::BTreeMap;
 use std::io::{Read, Seek, Write};
 use std::path::Path;
 use wgpu_optim::rules::Rule;
 use wgpu_optim::{
-    Contents, Footprint, Gpu, Optimizer, Readback, Recipe, Stages, Statistics, View, Weights,
+    Contents, Footprint, Gpu, Optimizer, Readback, Recipe, Stages, Statistics, Weights,
 };
 
-/// Steps every trainable parameter of a Burn module in a few dispatches. A step writes new tensors,
-/// so clones of the model and of its gradients keep their values.
+/// Steps every trainable parameter of a Burn module in a few dispatches. A step overwrites only
+/// memory that nothing else holds, so clones of the model and of its gradients keep their values.
 ///
 /// ```
 /// use burn::{nn::LinearConfig, optim::GradientsParams, prelude::*};
@@ -47,6 +47,7 @@ pub struct FusedOptimizer {
     /// and is bound anew before any call that touches parameters.
     core: Optimizer,
     members: Members,
+    placement: Placement,
     rates: Rates,
 }
 
@@ -61,9 +62,9 @@ impl FusedOptimizer {
         }
         // Burn makes new gradients for each step, and the caller may still hold these.
         let recipe = recipe.clone().zero_grad(false);
-        let (_lease, tensors) = scratch(&members)?;
-        let core = Optimizer::new(&gpu, &recipe, tensors)?;
-        Ok(Self { rates: Rates::new(&core, &members.list)?, gpu, core, members })
+        let (placement, mut lease) = (Placement::new(&members), Lease::new(&members.device));
+        let core = Optimizer::new(&gpu, &recipe, placement.scratch(&members, &mut lease)?)?;
+        Ok(Self { rates: Rates::new(&core, &members.list)?, gpu, core, members, placement })
     }
 
     /// Takes one step, as Burn's `ModuleOptimizer::step` does, and does not wait for the GPU.
@@ -78,9 +79,10 @@ impl FusedOptimizer {
         grads: GradientsParams,
     ) -> Result<M> {
         let mut lease = Lease::new(&self.members.device);
-        let (model, taken, destinations) = self.renew(&mut lease, model, grads)?;
-        self.rates.apply(&mut self.core, &lr.into(), &self.members.list, &taken)?;
-        self.bind(&mut lease, taken, &destinations)?;
+        let Renewed { model, ids, tensors, .. } =
+            self.placement.renew(&self.members, &mut lease, model, grads)?;
+        self.rates.apply(&mut self.core, &lr.into(), &self.members.list, &ids)?;
+        self.core.rebind(tensors)?;
         let mut encoder = self.gpu.encoder();
         self.core.step(&mut encoder)?;
         self.gpu.submit(encoder)?;
@@ -91,18 +93,21 @@ impl FusedOptimizer {
     /// evaluated with. Training goes on with `model` itself.
     pub fn weights<M: Module>(&mut self, model: &M, weights: Weights) -> Result<M> {
         let mut lease = Lease::new(&self.members.device);
-        let (copy, taken, shown) = self.renew(&mut lease, model.clone(), GradientsParams::new())?;
-        let (_, discarded) = allocate(&mut lease, &self.members)?;
-        self.bind(&mut lease, taken, &shown)?;
+        // The copy has a placement of its own, so that the next step still finds the model at home.
+        let (members, mut apart) = (&self.members, Placement::new(&self.members));
+        let copy = apart.renew(members, &mut lease, model.clone(), GradientsParams::new())?;
+        let discarded = apart.scratch(members, &mut lease)?;
         let mut encoder = self.gpu.encoder();
+        self.core.rebind(copy.tensors)?;
         self.core.use_weights(&mut encoder, weights)?;
         // The core trades the average for the training weights, so it has to trade back.
-        self.core.rebind(self.members.list.iter().zip(shown).zip(discarded).map(
-            |((member, shown), discarded)| describe(member, shown).with_destination(discarded),
-        ))?;
+        let places = members.list.iter().zip(copy.destinations).zip(discarded);
+        self.core.rebind(places.map(|((member, shown), discarded)| {
+            describe(member, shown).with_destination(discarded.values().clone())
+        }))?;
         self.core.use_weights(&mut encoder, Weights::Training)?;
         self.gpu.submit(encoder)?;
-        Ok(copy)
+        Ok(copy.model)
     }
 
     /// Fills the array that the rule of the parameter at `path` reads, such as
@@ -186,53 +191,9 @@ impl FusedOptimizer {
         self.core.report_metric(metric);
     }
 
-    /// Gives `model` new tensors, which the caller must fill through the views returned.
-    fn renew<M: Module>(
-        &self,
-        lease: &mut Lease,
-        model: M,
-        grads: GradientsParams,
-    ) -> Result<(M, Vec<Taken>, Vec<View>)> {
-        let (tensors, views) = allocate(lease, &self.members)?;
-        let new = adopt(&self.members.device, tensors);
-        let (model, taken) = self.members.exchange(model, grads, new)?;
-        Ok((model, taken, views))
-    }
-
-    /// Tells the core where everything lies, and submits Burn's work on it.
-    fn bind(&mut self, lease: &mut Lease, taken: Vec<Taken>, destinations: &[View]) -> Result<()> {
-        let has_grads: Vec<_> = taken.iter().map(|taken| taken.grad.is_some()).collect();
-        let lazy = taken.into_iter().flat_map(|taken| [Some(taken.values), taken.grad]).flatten();
-        let mut views = lease.locate(resolve(&self.members.device, lazy.collect())?)?.into_iter();
-        lease.flush()?;
-        let places = self.members.list.iter().zip(has_grads).zip(destinations);
-        Ok(self.core.rebind(places.map_while(|((member, has_grad), destination)| {
-            let tensor = describe(member, views.next()?).with_destination(destination.clone());
-            Some(if has_grad { tensor.with_grad(views.next()) } else { tensor })
-        }))?)
-    }
-
     fn bind_scratch(&mut self) -> Result<Lease> {
-        let (lease, tensors) = scratch(&self.members)?;
-        self.core.rebind(tensors)?;
+        let mut lease = Lease::new(&self.members.device);
+        self.core.rebind(self.placement.scratch(&self.members, &mut lease)?)?;
         Ok(lease)
     }
-}
-
-fn describe(member: &Member, values: View) -> wgpu_optim::Tensor {
-    wgpu_optim::Tensor::new(member.name.clone(), member.shape.as_slice(), values, None)
-}
-
-fn allocate(lease: &mut Lease, members: &Members) -> Result<(Vec<CubeTensor>, Vec<View>)> {
-    lease.allocate(members.list.iter().map(|member| (&member.shape, member.dtype)))
-}
-
-/// Stand-ins for the parameters, for calls that have no model. Whatever the core starts from them,
-/// it starts again from the model until a step has been applied.
-fn scratch(members: &Members) -> Result<(Lease, Vec<wgpu_optim::Tensor>)> {
-    let mut lease = Lease::new(&members.device);
-    let (_, views) = allocate(&mut lease, members)?;
-    lease.flush()?;
-    let tensors = members.list.iter().zip(views).map(|(member, view)| describe(member, view));
-    Ok((lease, tensors.collect()))
 }

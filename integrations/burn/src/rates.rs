@@ -1,8 +1,9 @@
 //! Gives the rates of Burn's schedulers to the recipe's groups.
 
-use crate::members::{Member, Taken};
+use crate::members::Member;
 use crate::{Error, Result};
 use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
+use burn::module::ParamId;
 use std::collections::HashMap;
 use wgpu_optim::{DEFAULT_GROUP, Optimizer};
 
@@ -47,9 +48,9 @@ impl Rates {
         optimizer: &mut Optimizer,
         lr: &ModuleLearningRate,
         members: &[Member],
-        taken: &[Taken],
+        ids: &[ParamId],
     ) -> Result<()> {
-        let rate = |index: usize| lr.lr_from_param(taken[index].id, Some(&members[index].name));
+        let rate = |index: usize| lr.lr_from_param(ids[index], Some(&members[index].name));
         for Group { name, ratio, members: indices } in &self.0 {
             let first = rate(indices[0]);
             let differs = |&&index: &&usize| rate(index).to_bits() != first.to_bits();

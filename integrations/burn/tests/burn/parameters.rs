@@ -159,3 +159,58 @@ fn a_model_larger_than_one_block_is_stepped_whole() {
     });
     assert!(values(&model).iter().all(|&value| value == 0.25));
 }
+
+/// Where Burn keeps a parameter's first element.
+fn address(param: &Matrix) -> (burn::tensor::wgpu::wgpu::Buffer, u64) {
+    use burn_cubecl::cubecl::wgpu::{AutoCompiler, WgpuServer};
+    let lazy = param.val().inner().try_into_primitive::<burn_wgpu::Wgpu>().unwrap();
+    let tensor = lazy.client.clone().resolve_tensor_float::<burn_cubecl::CubeBackend>(lazy);
+    let pin = tensor.client.get_resource::<WgpuServer<AutoCompiler>>(tensor.handle).unwrap();
+    (pin.resource().buffer.clone(), pin.resource().offset)
+}
+
+#[test]
+fn a_step_is_in_place_only_when_nothing_else_holds_the_parameters() {
+    let mut model = vec![matrix([[0.; 4]; 2]), matrix([[0.; 4]; 2])];
+    let mut optimizer = fused(&sgd(), &model);
+    let mut step = |model: Vec<Matrix>| {
+        let grads = grads(model.iter().map(|param| (param, tensor([[-1.; 4]; 2]))));
+        optimizer.step(1.0, model, grads).unwrap()
+    };
+    model = step(model);
+    let home = address(&model[0]);
+    model = step(model);
+    assert_eq!(address(&model[0]), home);
+
+    let clone = model.clone();
+    model = step(model);
+    assert_eq!(values(&clone), [2.; 16]);
+
+    // Another tensor over the same bytes, which is no clone of the parameter.
+    let transposed = model[1].val().inner().transpose();
+    model = step(model);
+    assert_eq!(read(transposed), [3.; 8]);
+
+    // Burn may put off the read until the bytes are looked at.
+    let (data, record) = (model[0].val().into_data(), model.clone().into_record());
+    model = step(model);
+    assert_eq!(data.try_into_vec::<f32>().unwrap(), [4.; 8]);
+    assert_eq!(values(&model.clone().load_record(record)), [4.; 16]);
+    assert_eq!(values(&model), [5.; 16]);
+}
+
+#[test]
+fn parameters_that_were_replaced_between_steps_are_the_ones_stepped() {
+    let mut model = [matrix([[1., 2.], [3., 4.]]), matrix([[5., 6.], [7., 8.]])];
+    let mut optimizer = fused(&sgd(), &model);
+    model = optimizer.step(1.0, model, grads([])).unwrap();
+    model.swap(0, 1);
+    model = optimizer.step(1.0, model, grads([])).unwrap();
+    let [first, second] = model;
+    model = [first.map(|tensor| tensor.inner().transpose().autodiff().require_grad()), second];
+    let ones = grads([(&model[0], tensor([[1.; 2]; 2]))]);
+    assert_eq!(
+        values(&optimizer.step(1.0, model, ones).unwrap()),
+        [4., 6., 5., 7., 1., 2., 3., 4.]
+    );
+}
