@@ -34,6 +34,9 @@ struct Arguments {
     /// Keeps our state in 8 bits. Burn's stays f32.
     #[arg(long)]
     state8: bool,
+    /// Holds a clone of the model during each step, as Burn's `Learner` does.
+    #[arg(long)]
+    hold: bool,
     /// Seconds of timed steps for each row.
     #[arg(long, default_value_t = 4)]
     seconds: u64,
@@ -96,6 +99,7 @@ struct Contender {
     model: Model,
     grads: Vec<(ParamId, Tensor<1>)>,
     step: Box<Step>,
+    holds: bool,
     /// Building the optimizer and its first step.
     first_ms: f64,
     times: Vec<f64>,
@@ -105,6 +109,7 @@ impl Contender {
     fn new(
         device: &Device,
         shapes: &Shapes,
+        holds: bool,
         build: impl FnOnce(&Model) -> Result<Box<Step>>,
     ) -> Result<Self> {
         let (mut model, mut grads) = (Vec::new(), Vec::new());
@@ -120,7 +125,7 @@ impl Contender {
         let began = Instant::now();
         let step = build(&model)?;
         let (device, first_ms) = (device.clone(), milliseconds(began));
-        let mut contender = Self { device, model, grads, step, first_ms, times: Vec::new() };
+        let mut contender = Self { device, model, grads, step, holds, first_ms, times: Vec::new() };
         contender.first_ms += contender.time_step()?;
         for _ in 1..WARM_STEPS {
             contender.time_step()?;
@@ -133,7 +138,8 @@ impl Contender {
         let mut grads = GradientsParams::new();
         self.grads.iter().for_each(|(id, grad)| grads.register(*id, grad.clone()));
         let began = Instant::now();
-        self.model = (self.step)(std::mem::take(&mut self.model), grads)?;
+        let model = if self.holds { self.model.clone() } else { std::mem::take(&mut self.model) };
+        self.model = (self.step)(model, grads)?;
         self.device.sync()?;
         Ok(milliseconds(began))
     }
@@ -216,14 +222,14 @@ impl Bench {
         let mut contenders = Vec::new();
         for check in [false, true] {
             let recipe = recipe.clone().storage(preset).skip_non_finite(check);
-            contenders.push(Contender::new(&self.device, &shapes, |model| {
+            contenders.push(Contender::new(&self.device, &shapes, self.arguments.hold, |model| {
                 let mut ours = FusedOptimizer::new(&self.setup, &recipe, model)?;
                 Ok(Box::new(move |model, grads| Ok(ours.step(LR, model, grads)?)))
             })?);
         }
         for (_, device) in &self.settings {
             let mut theirs = theirs.clone();
-            contenders.push(Contender::new(device, &shapes, |_| {
+            contenders.push(Contender::new(device, &shapes, self.arguments.hold, |_| {
                 Ok(Box::new(move |model, grads| Ok(theirs.step(LR, model, grads))))
             })?);
         }
@@ -249,6 +255,7 @@ impl Bench {
             "case": case,
             "rule": format!("{pair:?}").to_lowercase(),
             "formats": preset.name(),
+            "hold": self.arguments.hold,
             "params": shapes.params(),
             "tensors": shapes.tensors.len(),
             "burn_setting": setting,
