@@ -99,6 +99,10 @@ struct FactorBlock {
     stride: u32,
     row_sums: u32,
     column_sums: u32,
+    // Whole matrices need no fold: their sums go straight into the running means, and their rows'
+    // factors go here. Otherwise NONE.
+    row_factors: u32,
+    member: u32,
 }
 
 // One workgroup's share of a factored tensor's rows and columns, from the `first` on.

@@ -13,7 +13,10 @@ fn status(name: &str) -> f64 {
 }
 
 fn a_hundred_thousand_steps_leave_memory_flat(gpu: &Gpu) -> wgpu_optim::Result<()> {
-    let recipe = Recipe::new(AdamW::default()).clip_norm(1.0).ema(0.9).schedule(Schedule::cosine(100_000, 0.0));
+    let recipe = Recipe::new(AdamW::default())
+        .clip_norm(1.0)
+        .ema(0.9)
+        .schedule(Schedule::cosine(100_000, 0.0));
     let arena = Arena::new(gpu, [("w", [64])])?;
     let mut optimizer = Optimizer::new(gpu, &recipe, arena.tensors())?;
     let mut sizes = Vec::new();
@@ -46,7 +49,11 @@ fn a_checkpoint_is_streamed(gpu: &Gpu) -> wgpu_optim::Result<()> {
     let path = folder.path().join("checkpoint");
     optimizer.save(&path, Contents::StateAndParameters)?;
     optimizer.load(&path)?;
-    assert!(path.metadata()?.len() > 600_000_000 && status("VmHWM") - before < 256.0, "{before} MiB grew to {}", status("VmHWM"));
+    assert!(
+        path.metadata()?.len() > 600_000_000 && status("VmHWM") - before < 256.0,
+        "{before} MiB grew to {}",
+        status("VmHWM")
+    );
     Ok(())
 }
 

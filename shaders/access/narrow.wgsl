@@ -4,13 +4,18 @@
 fn load_vector_BUFFER(at: u32, bytes: i32) -> vec4u {
     // Past the end, the last word is read again and masked, which costs less than a branch.
     let last = u32(i32(at) + ((bytes - 1) >> 2u));
-    let words = vec4(BUFFER[min(at, last)], BUFFER[min(at + 1u, last)], BUFFER[min(at + 2u, last)], BUFFER[min(at + 3u, last)]);
+    let words = vec4(
+        BUFFER[min(at, last)],
+        BUFFER[min(at + 1u, last)],
+        BUFFER[min(at + 2u, last)],
+        BUFFER[min(at + 3u, last)],
+    );
     let left = bytes - vec4(0, 4, 8, 12);
     return select(select(vec4u(), words & vec4(0xffffu), left > vec4(0)), words, left >= vec4(4));
 }
 
 fn load_BUFFER(at: u32, most: u32, bytes: u32) -> Words {
-    var words: Words;
+    var words = Words();
     words[0] = load_vector_BUFFER(at, i32(bytes));
     if most > 16u {
         words[1] = load_vector_BUFFER(at + 4u, i32(bytes) - 16);

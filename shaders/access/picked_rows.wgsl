@@ -11,11 +11,13 @@ fn runs_in_a_row() -> u32 {
 }
 
 fn count_runs(thread: u32) -> u32 {
-    row_len = side[tile.side + SIDE_ROW_LEN];
+    row_len = side_word(tile.side + SIDE_ROW_LEN);
     let words = (tile.len / row_len + 31u) / 32u;
     var bits = 0u;
     if thread < words {
-        bits = side[tile.side + side[tile.side + SIDE_BODY] + tile.first / row_len / 32u + thread];
+        bits = side_word(
+            tile.side + side_word(tile.side + SIDE_BODY) + tile.first / row_len / 32u + thread,
+        );
         picked_in_word[thread] = countOneBits(bits);
     }
     workgroupBarrier();
@@ -39,5 +41,8 @@ fn count_runs(thread: u32) -> u32 {
 fn run_at(index: u32) -> Run {
     let slot = index / runs_in_a_row();
     let column = (index - slot * runs_in_a_row()) * RUN_LEN;
-    return Run(picked[slot] * row_len + column, select(RUN_LEN, min(RUN_LEN, row_len - column), NARROW));
+    return Run(
+        picked[slot] * row_len + column,
+        select(RUN_LEN, min(RUN_LEN, row_len - column), NARROW),
+    );
 }

@@ -1,21 +1,28 @@
 // Reads a tensor's side storage: column rates, factored variances and orthogonalized matrices.
 
-fn side_quad(at: u32) -> vec4f {
-    return bitcast<vec4f>(vec4(side[at], side[at + 1u], side[at + 2u], side[at + 3u]));
+fn side_values(at: vec4u) -> vec4f {
+    return bitcast<vec4f>(vec4(side_word(at.x), side_word(at.y), side_word(at.z), side_word(at.w)));
 }
 
-// Side arrays are padded, so a whole run can always be read.
+// Side arrays are aligned and padded, so a whole run can always be read.
 fn side_run(at: u32) -> Quads {
-    return Quads(side_quad(at), side_quad(at + 4u), side_quad(at + 8u), side_quad(at + 12u));
+    return unpack_f32(load_side(at, RUN_LEN * 4u, RUN_LEN * 4u));
 }
 
 fn side_body() -> u32 {
-    return tile.side + side[tile.side + SIDE_BODY];
+    return tile.side + side_word(tile.side + SIDE_BODY);
 }
 
 // The rates repeat past the row's end, so a run may cross it.
 fn column_rates(run: Run) -> Quads {
-    return side_run(tile.side + SIDE_RATES + (tile.first + run.at) % side[tile.side + SIDE_ROW_LEN]);
+    let column = (tile.first + run.at) % side_word(tile.side + SIDE_ROW_LEN);
+    let at = tile.side + SIDE_RATES + column + vec4(0u, 1u, 2u, 3u);
+    return Quads(
+        side_values(at),
+        side_values(at + 4u),
+        side_values(at + 8u),
+        side_values(at + 12u),
+    );
 }
 
 fn orthogonal_values(run: Run) -> Quads {
@@ -34,7 +41,12 @@ var<private> factors: Factors;
 
 fn find_factors() {
     let body = side_body();
-    factors = Factors(body + side[body], body + side[body + 1u], side[tile.side + SIDE_ROWS], side[tile.side + SIDE_COLUMNS]);
+    factors = Factors(
+        body + side_word(body),
+        body + side_word(body + 1u),
+        side_word(tile.side + SIDE_ROWS),
+        side_word(tile.side + SIDE_COLUMNS),
+    );
 }
 
 fn factor_places(element: u32) -> vec2u {
@@ -46,40 +58,34 @@ fn factor_places(element: u32) -> vec2u {
 
 fn factored_element(element: u32) -> f32 {
     let at = factor_places(min(element, tile.first + tile.len - 1u));
-    return bitcast<f32>(side[at.x]) * bitcast<f32>(side[at.y]);
+    return bitcast<f32>(side_word(at.x)) * bitcast<f32>(side_word(at.y));
 }
 
 fn factored_quad(first: u32) -> vec4f {
-    return vec4(factored_element(first), factored_element(first + 1u), factored_element(first + 2u), factored_element(first + 3u));
+    return vec4(
+        factored_element(first),
+        factored_element(first + 1u),
+        factored_element(first + 2u),
+        factored_element(first + 3u),
+    );
 }
 
 fn factored_values(run: Run) -> Quads {
     let first = tile.first + run.at;
     if ROWS_HOLD_WHOLE_RUNS {
         let at = factor_places(first);
-        return bitcast<f32>(side[at.x]) * side_run(at.y);
+        return bitcast<f32>(side_word(at.x)) * side_run(at.y);
     }
-    return Quads(factored_quad(first), factored_quad(first + 4u), factored_quad(first + 8u), factored_quad(first + 12u));
+    return Quads(
+        factored_quad(first),
+        factored_quad(first + 4u),
+        factored_quad(first + 8u),
+        factored_quad(first + 12u),
+    );
 }
 
 // Writing
 
-fn keep_side_quad(at: u32, values: vec4f) {
-    let words = bitcast<vec4u>(values);
-    side[at] = words.x;
-    side[at + 1u] = words.y;
-    side[at + 2u] = words.z;
-    side[at + 3u] = words.w;
-}
-
 fn keep_for_orthogonalizing(run: Run, values: Quads) {
-    let at = side_body() + tile.first + run.at;
-    keep_side_quad(at, values[0]);
-    if RUN_LEN > 4u {
-        keep_side_quad(at + 4u, values[1]);
-    }
-    if RUN_LEN > 8u {
-        keep_side_quad(at + 8u, values[2]);
-        keep_side_quad(at + 12u, values[3]);
-    }
+    store_side(side_body() + tile.first + run.at, RUN_LEN * 4u, RUN_LEN * 4u, nearest_f32(values));
 }

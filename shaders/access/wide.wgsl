@@ -1,7 +1,7 @@
 // 16-byte access to BUFFER. A run is `most` bytes from the word `at`.
 
 fn load_BUFFER(at: u32, most: u32, bytes: u32) -> Words {
-    var words: Words;
+    var words = Words();
     words[0] = BUFFER[at / 4u];
     if most > 16u {
         words[1] = BUFFER[at / 4u + 1u];

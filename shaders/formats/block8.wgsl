@@ -39,10 +39,13 @@ fn decode_non_negative8(word: u32, scale: f32) -> vec4f {
 
 fn encode_signed8(values: vec4f, inverse_scale: f32, noise: vec4u) -> u32 {
     let signs = join_bytes(bitcast<vec4u>(values) >> vec4(24u)) & 0x80808080u;
-    return join_bytes(code_of_level(abs(values) * inverse_scale + 2.0, noise) & vec4(0x7fu)) | signs;
+    return join_bytes(code_of_level(abs(values) * inverse_scale + 2.0, noise) & vec4(0x7fu))
+        | signs;
 }
 
 // Rules divide by this value, so it never falls to the code 0.
 fn encode_non_negative8(values: vec4f, inverse_scale: f32, noise: vec4u) -> u32 {
-    return join_bytes(code_of_level(max(values * inverse_scale + 2.0, vec4(2.125)), noise) & vec4(0xffu));
+    return join_bytes(
+        code_of_level(max(values * inverse_scale + 2.0, vec4(2.125)), noise) & vec4(0xffu),
+    );
 }

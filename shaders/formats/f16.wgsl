@@ -9,7 +9,8 @@ const F16_REBIAS = 0x38000000u;
 
 fn decode_f16(halves: vec4u) -> vec4f {
     let size = halves & vec4(0x7fffu);
-    let normal = (size << vec4(13u)) + select(vec4(F16_REBIAS), vec4(2u * F16_REBIAS), size >= vec4(0x7c00u));
+    let normal = (size << vec4(13u))
+        + select(vec4(F16_REBIAS), vec4(2u * F16_REBIAS), size >= vec4(0x7c00u));
     let bits = select(normal, bitcast<vec4u>(vec4f(size) * 0x1p-24f), size < vec4(0x400u));
     return bitcast<vec4f>(bits | ((halves & vec4(0x8000u)) << vec4(16u)));
 }
@@ -21,7 +22,8 @@ fn round_f16(values: vec4f, push: vec4u, subnormal: vec4f) -> vec4u {
     let normal = min((size - F16_REBIAS + push) >> vec4(13u), vec4(0x7bffu));
     let finite = select(normal, vec4u(subnormal), size < vec4(0x38800000u));
     let special = select(vec4(0x7c00u), vec4(0x7e00u), size > vec4(0x7f800000u));
-    return select(finite, special, size >= vec4(0x7f800000u)) | ((bits >> vec4(16u)) & vec4(0x8000u));
+    return select(finite, special, size >= vec4(0x7f800000u))
+        | ((bits >> vec4(16u)) & vec4(0x8000u));
 }
 
 fn subnormal_counts(values: vec4f) -> vec4f {
@@ -35,5 +37,9 @@ fn encode_nearest_f16(values: vec4f) -> vec4u {
 
 fn encode_dithered_f16(values: vec4f, noise: vec4u) -> vec4u {
     let counts = subnormal_counts(values);
-    return round_f16(values, noise >> vec4(19u), floor(counts) + vec4f(fraction_of(noise) < fract(counts)));
+    return round_f16(
+        values,
+        noise >> vec4(19u),
+        floor(counts) + vec4f(fraction_of(noise) < fract(counts)),
+    );
 }

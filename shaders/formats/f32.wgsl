@@ -5,11 +5,21 @@ alias Words = array<vec4u, 4>;
 // Every float format has the same three functions: unpack, nearest and dither.
 
 fn unpack_f32(words: Words) -> Quads {
-    return Quads(bitcast<vec4f>(words[0]), bitcast<vec4f>(words[1]), bitcast<vec4f>(words[2]), bitcast<vec4f>(words[3]));
+    return Quads(
+        bitcast<vec4f>(words[0]),
+        bitcast<vec4f>(words[1]),
+        bitcast<vec4f>(words[2]),
+        bitcast<vec4f>(words[3]),
+    );
 }
 
 fn nearest_f32(values: Quads) -> Words {
-    return Words(bitcast<vec4u>(values[0]), bitcast<vec4u>(values[1]), bitcast<vec4u>(values[2]), bitcast<vec4u>(values[3]));
+    return Words(
+        bitcast<vec4u>(values[0]),
+        bitcast<vec4u>(values[1]),
+        bitcast<vec4u>(values[2]),
+        bitcast<vec4u>(values[3]),
+    );
 }
 
 fn dither_f32(values: Quads, noise: vec4u, stream: u32) -> Words {

@@ -5,7 +5,12 @@ fn unpack_pair_HALF(words: vec2u) -> vec4f {
 }
 
 fn unpack_HALF(words: Words) -> Quads {
-    return Quads(unpack_pair_HALF(words[0].xy), unpack_pair_HALF(words[0].zw), unpack_pair_HALF(words[1].xy), unpack_pair_HALF(words[1].zw));
+    return Quads(
+        unpack_pair_HALF(words[0].xy),
+        unpack_pair_HALF(words[0].zw),
+        unpack_pair_HALF(words[1].xy),
+        unpack_pair_HALF(words[1].zw),
+    );
 }
 
 fn join_HALF(first: vec4u, second: vec4u) -> vec4u {
@@ -23,8 +28,14 @@ fn nearest_HALF(values: Quads) -> Words {
 
 fn dither_HALF(values: Quads, noise: vec4u, stream: u32) -> Words {
     return Words(
-        join_HALF(encode_dithered_HALF(values[0], spread(noise.x, stream)), encode_dithered_HALF(values[1], spread(noise.y, stream))),
-        join_HALF(encode_dithered_HALF(values[2], spread(noise.z, stream)), encode_dithered_HALF(values[3], spread(noise.w, stream))),
+        join_HALF(
+            encode_dithered_HALF(values[0], spread(noise.x, stream)),
+            encode_dithered_HALF(values[1], spread(noise.y, stream)),
+        ),
+        join_HALF(
+            encode_dithered_HALF(values[2], spread(noise.z, stream)),
+            encode_dithered_HALF(values[3], spread(noise.w, stream)),
+        ),
         vec4u(),
         vec4u(),
     );

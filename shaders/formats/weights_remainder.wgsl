@@ -18,7 +18,12 @@ fn remainder_of(shown: vec4f, exact: vec4f, noise: u32) -> u32 {
 fn full_weights(run: Run, visible: Words) -> Quads {
     let words = read_remainder(run)[0];
     let shown = unpack_param(visible);
-    return Quads(with_remainder(shown[0], words.x), with_remainder(shown[1], words.y), with_remainder(shown[2], words.z), with_remainder(shown[3], words.w));
+    return Quads(
+        with_remainder(shown[0], words.x),
+        with_remainder(shown[1], words.y),
+        with_remainder(shown[2], words.z),
+        with_remainder(shown[3], words.w),
+    );
 }
 
 fn round_weights(run: Run, weights: Quads, noise: vec4u) -> Words {

@@ -6,7 +6,7 @@ fn is_work() -> bool {
 }
 
 fn started(p: vec4f, lr: vec4f, o: Options) -> State {
-    var s: State;
+    var s = State();
     start(p, lr, &s, o);
     return s;
 }
@@ -19,7 +19,12 @@ fn visit(run: Run) {
         let record = unpack_record(records[tile.member]);
         let o = record.options;
         let lr = rates_of(run, o.lr);
-        let states = array(started(p[0], lr[0], o), started(p[1], lr[1], o), started(p[2], lr[2], o), started(p[3], lr[3], o));
+        let states = array(
+            started(p[0], lr[0], o),
+            started(p[1], lr[1], o),
+            started(p[2], lr[2], o),
+            started(p[3], lr[3], o),
+        );
         store_state(run, states, noise_of(run, record.noise_key));
     }
 }

@@ -1,26 +1,16 @@
 // Blends the blocks' sums into the running row and column means, or, when SCALES_ROWS, divides each
 // row's mean by its matrix's. A thread takes one row or column.
 
-fn sum_of(first: u32, count: u32, stride: u32) -> f32 {
-    var sum = 0.0;
-    for (var part = 0u; part < count; part++) {
-        sum += side[first + part * stride];
-    }
-    return sum;
-}
-
-fn blend_mean(at: u32, mean: f32, weight: f32) {
-    side[at] = mix(side[at], mean, weight);
-}
-
 fn fold(job: FactorFold, index: u32, o: Options) {
     let rows = job.matrices * job.rows;
     let columns = job.matrices * job.columns;
     if index < rows {
-        blend_mean(job.row_means + index, sum_of(job.row_sums + index, job.row_parts, rows) / f32(job.columns), o.factor_weight);
+        let sum = sum_of(job.row_sums + index, job.row_parts, rows);
+        blend_mean(job.row_means + index, sum, job.columns, o);
     } else if index - rows < columns {
         let column = index - rows;
-        blend_mean(job.column_means + column, sum_of(job.column_sums + column, job.column_parts, columns) / f32(job.rows), o.factor_weight);
+        let sum = sum_of(job.column_sums + column, job.column_parts, columns);
+        blend_mean(job.column_means + column, sum, job.rows, o);
     }
 }
 
@@ -44,9 +34,6 @@ fn main(
         return;
     }
     let job = tiles[index];
-    if (members[job.member].group & RESTS) != 0u {
-        return;
-    }
     let o = unpack_record(records[job.member]).options;
     if !SCALES_ROWS {
         fold(job, job.first + thread, o);
@@ -65,6 +52,6 @@ fn main(
         if row / job.rows != first_matrix {
             mean = matrix_mean(job, row / job.rows, 0u, 1u);
         }
-        side[job.row_factors + row] = side[job.row_means + row] / max(mean, max(o.factor_floor, 1e-37));
+        side[job.row_factors + row] = row_factor(side[job.row_means + row], mean, o);
     }
 }

@@ -55,11 +55,12 @@ fn fill_slabs(thread: u32, corner: vec2u, depth: u32, left_start: u32, right_sta
     let stride = batch.short / 4u;
     let quad = thread % TILE_QUADS;
     let row = thread / TILE_QUADS * 4u;
-    var from_left: mat4x4f;
+    var from_left = mat4x4f();
     if SYMMETRIC {
         from_left = left_block(left_start + (depth + row) * stride + corner.y + quad, stride);
     } else {
-        from_left = transpose(left_block(left_start + (corner.y + quad) * 4u * stride + (depth + row) / 4u, stride));
+        let first = left_start + (corner.y + quad) * 4u * stride + (depth + row) / 4u;
+        from_left = transpose(left_block(first, stride));
     }
     let at = right_start + (depth + row) * stride + corner.x + quad;
     let slot = row * TILE_QUADS + quad;
@@ -79,8 +80,8 @@ fn finish_block(start: u32, at: vec2u, sum: mat4x4f) {
     var block = sum;
     if POLYNOMIAL {
         let o = unpack_record(records[batch.member]).options;
-        let a = select(0.0, o.ns_a, at.x == at.y);
-        let diagonal = mat4x4f(a, 0.0, 0.0, 0.0, 0.0, a, 0.0, 0.0, 0.0, 0.0, a, 0.0, 0.0, 0.0, 0.0, a);
+        let a = vec2(select(0.0, o.ns_a, at.x == at.y), 0.0);
+        let diagonal = mat4x4f(a.xyyy, a.yxyy, a.yyxy, a.yyyx);
         block = diagonal + o.ns_b * left_block(first, stride) + o.ns_c * sum;
     }
     write_block(first, stride, block);
@@ -107,7 +108,13 @@ fn main(
     let square = matrix * batch.short * (batch.short / 4u);
     let own = vec2(thread % 8u, thread / 8u);
     for (var depth = 0u; depth < select(batch.short, batch.long, GRAM); depth += DEPTH) {
-        fill_slabs(thread, corner, depth, select(tall, square, POLYNOMIAL), select(square, tall, GRAM));
+        fill_slabs(
+            thread,
+            corner,
+            depth,
+            select(tall, square, POLYNOMIAL),
+            select(square, tall, GRAM),
+        );
         workgroupBarrier();
         add_four_terms(own);
         add_four_terms(own + 4u * TILE_QUADS);

@@ -10,7 +10,8 @@ fn measure_quad(raw: vec4f, so_far: Measured) -> Measured {
     let sizes = bitcast<vec4u>(raw) & vec4(0x7fffffffu);
     let limit = min(raw_clip_value.x, 1e37 / max(control.loss_scale, 1.0)) * control.loss_scale;
     let clipped = select(raw, clamp(raw, vec4(-limit), vec4(limit)), CLIPS_VALUE);
-    return Measured(so_far.squares + squares_of(clipped), max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), so_far.largest));
+    let largest = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
+    return Measured(so_far.squares + squares_of(clipped), max(largest, so_far.largest));
 }
 
 fn measure_run(words: Words, so_far: Measured) -> Measured {
@@ -35,13 +36,12 @@ fn main(
         return;
     }
     let runs = count_runs(thread);
-    var measured: Measured;
+    var measured = Measured();
     // Two loads a round, since one is too few to keep the memory busy.
     if thread < runs {
         var index = thread;
         loop {
             let first = read_grad(run_at(index));
-            // Without an initializer, Chromium on SwiftShader keeps the last round's value.
             var second = Words();
             if index + WORKGROUP_SIZE < runs {
                 second = read_grad(run_at(index + WORKGROUP_SIZE));
@@ -54,7 +54,11 @@ fn main(
         }
     }
     // Under a scale below 1, a finite gradient can still overflow when it is unscaled.
-    let most = select(0x7f7fffffu, bitcast<u32>(3.4e38 * min(control.loss_scale, 1.0)), control.loss_scale < 1.0);
+    let most = select(
+        0x7f7fffffu,
+        bitcast<u32>(3.4e38 * min(control.loss_scale, 1.0)),
+        control.loss_scale < 1.0,
+    );
     let bad = measured.largest > most;
     if bad {
         atomicMax(&first_bad, ~members[tile.member].index);

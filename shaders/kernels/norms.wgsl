@@ -16,7 +16,7 @@ fn main(
         return;
     }
     let member = members[index];
-    var sums: mat2x4f;
+    var sums = mat2x4f();
     for (var tile = thread; tile < member.partial_count; tile += WORKGROUP_SIZE) {
         sums += probed[member.first_partial + tile];
     }

@@ -18,7 +18,11 @@ fn main(
         end = min(end, counts[pick.count]);
     }
     let threads = count.x * count.y * WORKGROUP_SIZE;
-    for (var index = workgroup_index(id, count) * WORKGROUP_SIZE + thread; index < end; index += threads) {
+    for (
+        var index = workgroup_index(id, count) * WORKGROUP_SIZE + thread;
+        index < end;
+        index += threads
+    ) {
         let entry = entries[pick.entries + index];
         let row = select(select(NONE, index, entry != 0u), entry, pick.is_list != 0u);
         if row < pick.rows {

@@ -20,7 +20,12 @@ fn probe_run(run: Run, o: Options) -> mat2x4f {
     let p = full_weights(run, read_param(run));
     let g = staged_gradient(read_grad(run));
     let s = load_state(run);
-    let terms = array(probe_quad(p[0], g[0], s[0], o), probe_quad(p[1], g[1], s[1], o), probe_quad(p[2], g[2], s[2], o), probe_quad(p[3], g[3], s[3], o));
+    let terms = array(
+        probe_quad(p[0], g[0], s[0], o),
+        probe_quad(p[1], g[1], s[1], o),
+        probe_quad(p[2], g[2], s[2], o),
+        probe_quad(p[3], g[3], s[3], o),
+    );
     let first = only_valid(Quads(terms[0][0], terms[1][0], terms[2][0], terms[3][0]), run);
     let second = only_valid(Quads(terms[0][1], terms[1][1], terms[2][1], terms[3][1]), run);
     keep_for_orthogonalizing(run, first);
@@ -39,7 +44,7 @@ fn main(
     let runs = count_runs(thread);
     let o = unpack_record(records[tile.member]).options;
     enter_state();
-    var sums: mat2x4f;
+    var sums = mat2x4f();
     if thread < runs {
         var index = thread;
         loop {

@@ -7,13 +7,23 @@ fn is_work() -> bool {
 fn for_evaluation(run: Run, p: Quads) -> Quads {
     let s = load_state(run);
     let o = unpack_record(records[tile.member]).options;
-    return Quads(evaluation_weights(p[0], s[0], o), evaluation_weights(p[1], s[1], o), evaluation_weights(p[2], s[2], o), evaluation_weights(p[3], s[3], o));
+    return Quads(
+        evaluation_weights(p[0], s[0], o),
+        evaluation_weights(p[1], s[1], o),
+        evaluation_weights(p[2], s[2], o),
+        evaluation_weights(p[3], s[3], o),
+    );
 }
 
 fn for_training(run: Run, p: Quads) -> Quads {
     let s = load_state(run);
     let o = unpack_record(records[tile.member]).options;
-    return Quads(training_weights(p[0], s[0], o), training_weights(p[1], s[1], o), training_weights(p[2], s[2], o), training_weights(p[3], s[3], o));
+    return Quads(
+        training_weights(p[0], s[0], o),
+        training_weights(p[1], s[1], o),
+        training_weights(p[2], s[2], o),
+        training_weights(p[3], s[3], o),
+    );
 }
 
 // f32 weights trade places with the average, and convert to and from evaluation weights in place.

@@ -19,7 +19,7 @@ fn update_run(run: Run, record: Record) {
     let average = read_average(run);
     let lr = rates_of(run, record.options.lr);
 
-    var next: array<Updated, 4>;
+    var next = array<Updated, 4>();
     next[0] = update_quad(p[0], g[0], lr[0], s[0], record.options);
     if RUN_LEN > 4u {
         next[1] = update_quad(p[1], g[1], lr[1], s[1], record.options);
@@ -59,10 +59,7 @@ fn main(
         return;
     }
     let runs = count_runs(thread);
-    if thread >= runs {
-        return;
-    }
-    if control.applies != 0u {
+    if control.applies != 0u && thread < runs {
         let record = unpack_record(records[tile.member]);
         enter_state();
         // The test comes last, as a software driver would run the body once more before leaving.

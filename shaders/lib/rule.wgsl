@@ -31,7 +31,8 @@ fn bias_correction(beta: Decay, step: f32) -> f32 {
     if x < -0.25 {
         return 1.0 - exp(max(x, -80.0));
     }
-    return -x * (1.0 + x / 2.0 * (1.0 + x / 3.0 * (1.0 + x / 4.0 * (1.0 + x / 5.0 * (1.0 + x / 6.0)))));
+    let tail = 1.0 + x / 4.0 * (1.0 + x / 5.0 * (1.0 + x / 6.0));
+    return -x * (1.0 + x / 2.0 * (1.0 + x / 3.0 * tail));
 }
 
 // pow, defined for a base of 0.

@@ -9,7 +9,11 @@ fn squares_of(values: vec4f) -> vec4f {
     let small = largest < 0x1p-40f;
     let large = largest >= 0x1p40f;
     let scaled = values * select(select(1.0, 0x1p84f, small), 0x1p-84f, large);
-    return select(vec4f(), vec4f(dot(scaled, scaled)), vec4(small, !(small || large), large, false));
+    return select(
+        vec4f(),
+        vec4f(dot(scaled, scaled)),
+        vec4(small, !(small || large), large, false),
+    );
 }
 
 // A sum on the scale of the next larger one. 2⁻¹⁶⁸ is no f32, so the exponent is lowered directly.

@@ -17,5 +17,7 @@ fn probe(p: vec4f, g: vec4f, s: ptr<function, State>, o: Options) -> mat2x4f {
 fn update(p: vec4f, g: vec4f, lr: vec4f, s: ptr<function, State>, o: Options) -> vec4f {
     let rms = vec2f(o.norms.first, o.norms.second) * inverseSqrt(o.norms.count);
     let size = max(o.eps2, rms.x) / max(1.0, rms.y / o.d);
-    return p - (lr * o.weight_decay * p + min(lr, vec4f(o.most_rate)) * size * unscaled_update(g, s, o));
+    return p - (
+        lr * o.weight_decay * p + min(lr, vec4f(o.most_rate)) * size * unscaled_update(g, s, o)
+    );
 }

@@ -26,7 +26,8 @@ fn update(p: vec4f, g: vec4f, lr: vec4f, s: ptr<function, State>, o: Options) ->
     let root = sqrt(v);
     let corrected = root * o.root_factor;
     let divisor = select(corrected + o.eps, sqrt(corrected * corrected + o.eps), EPS_IN_SQRT);
-    var direction = within_reach(s.exp_avg, root, adam_reach(o.beta1, o.beta2)) / divisor * o.first_factor;
+    var direction = within_reach(s.exp_avg, root, adam_reach(o.beta1, o.beta2)) / divisor
+        * o.first_factor;
     if CAUTIOUS {
         direction *= caution(s.exp_avg, grad, o.norms);
     }

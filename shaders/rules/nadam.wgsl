@@ -1,5 +1,6 @@
 fn momentum_at(step: f32, o: Options) -> f32 {
-    return (1.0 - o.beta1.rest) * (1.0 - 0.5 * exp(max(log(0.96) * step * o.momentum_decay, -80.0)));
+    return (1.0 - o.beta1.rest)
+        * (1.0 - 0.5 * exp(max(log(0.96) * step * o.momentum_decay, -80.0)));
 }
 
 fn prepare(o: ptr<function, Options>, t: TensorStep) {

@@ -28,7 +28,7 @@ fn set_factors(squares: vec4f) {
     control.squares = squares;
     control.unscale = unscale;
     control.early_factor = ldexp(unscale, -excess);
-    control.limit = ldexp(request.clip_value, -excess);
+    control.limit = select(1e37, ldexp(request.clip_value, -excess), CLIPS_VALUE);
     control.late_factor = late_factor;
     control.clip_factor = ldexp(late_factor, -excess);
 }

@@ -21,6 +21,8 @@ pub(super) struct FactorLayout {
     columns: u64,
     matrices: u64,
     block_rows: u64,
+    /// Whether a block holds whole matrices. Their sums then go straight into the means.
+    whole: bool,
     pub row_means: u64,
     pub column_means: u64,
     /// Each row's mean over its matrix's.
@@ -39,16 +41,22 @@ impl FactorLayout {
         let (all_rows, all_columns) = (matrices * rows, matrices * columns);
         // The first two words say where the factors are.
         let row_means = 2;
-        let column_means = row_means + all_rows;
+        let column_means = (row_means + all_rows).next_multiple_of(4);
         let row_factors = column_means + all_columns;
-        let row_sums = row_factors + all_rows;
-        let column_sums = row_sums + all_rows * columns.div_ceil(BLOCK_COLUMNS);
-        let len = column_sums + all_columns * rows.div_ceil(block_rows);
+        let whole = rows <= block_rows && columns <= BLOCK_COLUMNS;
+        let (mut row_sums, mut column_sums, mut len) =
+            (row_means, column_means, row_factors + all_rows);
+        if !whole {
+            row_sums = len;
+            column_sums = row_sums + all_rows * columns.div_ceil(BLOCK_COLUMNS);
+            len = column_sums + all_columns * rows.div_ceil(block_rows);
+        }
         Self {
             rows,
             columns,
             matrices,
             block_rows,
+            whole,
             row_means,
             column_means,
             row_factors,
@@ -61,11 +69,7 @@ impl FactorLayout {
     /// Each block, with the elements that it spans. Its places are relative to those and the body.
     fn blocks(&self) -> impl Iterator<Item = (Range<u64>, abi::FactorBlock)> {
         let Self { rows, columns, matrices, block_rows, .. } = *self;
-        let together = if rows <= block_rows && columns <= BLOCK_COLUMNS {
-            (4096 / (rows * columns)).max(1)
-        } else {
-            1
-        };
+        let together = if self.whole { (4096 / (rows * columns)).max(1) } else { 1 };
         let corners = cut(0..matrices, together).flat_map(move |batch| {
             cut(0..rows, block_rows).map(move |strip| (batch.clone(), strip))
         });
@@ -83,6 +87,7 @@ impl FactorLayout {
                     column_sums: (self.column_sums
                         + (strip.start / block_rows * matrices + batch.start) * columns
                         + band.start) as u32,
+                    row_factors: (self.row_factors + batch.start * rows) as u32,
                     ..Default::default()
                 };
                 (
@@ -155,6 +160,12 @@ impl Optimizer {
                     first,
                     row_sums: side + body + block.row_sums,
                     column_sums: side + body + block.column_sums,
+                    row_factors: if layout.whole {
+                        side + body + block.row_factors
+                    } else {
+                        abi::NONE
+                    },
+                    member: entry.member as u32,
                     ..block
                 };
                 sums.push((
@@ -162,7 +173,8 @@ impl Optimizer {
                     Box::new(place),
                 ));
             }
-            for (jobs, scales_rows) in folds.iter_mut().zip([false, true]) {
+            for (jobs, scales_rows) in folds.iter_mut().zip([false, true]).filter(|_| !layout.whole)
+            {
                 let threads =
                     layout.matrices * (layout.rows + if scales_rows { 0 } else { layout.columns });
                 for Range { start, .. } in cut(0..threads, SMALL_WORKGROUP) {

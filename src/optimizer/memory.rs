@@ -75,7 +75,9 @@ pub(super) fn tilings(
             PICKED_ELEMENTS * u64::from(form.tuning.tile_runs),
         ); 2]
     } else {
-        [1, MEASURED_TILES]
+        // With no state, a tile moves few bytes for the cost of starting it.
+        let updated = if class.has(Role::State) { 1 } else { 2 };
+        [updated, MEASURED_TILES]
             .map(|tiles| Tiling::dense(tensor.len(), tiles * tile_len, class.run_len))
     };
     let [updated, measured] =
@@ -201,13 +203,14 @@ fn plan_side(entry: &Entry, class: &Class) -> (Vec<u32>, u64) {
         .iter()
         .flat_map(|rates| rates.iter().cycle().take(rates.len() + OVERRUN as usize));
     let rates: Vec<_> = rates.map(|rate| rate.to_bits()).collect();
-    let body = abi::SIDE_RATES + rates.len() as u64;
+    let body = (abi::SIDE_RATES + rates.len() as u64).next_multiple_of(4);
     let [rows, columns] = tensor.matrix_sides();
     let mut words = [tensor.row_len(), rows, columns, body, entry.member as u64]
         .map(|word| word as u32)
         .to_vec();
     words.resize(abi::SIDE_RATES as usize, 0);
     words.extend(rates);
+    words.resize(body as usize, 0);
     let body_len = if class.form.factored {
         let layout = FactorLayout::of(tensor);
         words.extend([layout.row_factors as u32, layout.column_means as u32]);
@@ -219,5 +222,5 @@ fn plan_side(entry: &Entry, class: &Class) -> (Vec<u32>, u64) {
     } else {
         0
     };
-    (words, body + body_len + OVERRUN)
+    (words, body + body_len.next_multiple_of(4) + OVERRUN)
 }

@@ -104,6 +104,8 @@ shared_structs! {
         stride: u32,
         row_sums: u32,
         column_sums: u32,
+        row_factors: u32,
+        member: u32,
     }
     FactorFold {
         member: u32,

@@ -44,8 +44,12 @@ impl Bound<'_> {
             } else {
                 self.narrow
             };
-            if matches!(home, Role::Scales | Role::Side) {
-                source.bind(Binding::Role(home), access, &format!("{name}: array<u32>"));
+            if home == Role::Scales {
+                source.bind(Binding::Role(home), access, "scales: array<u32>");
+            } else if home == Role::Side {
+                source.bind(Binding::Role(home), access, "side: array<vec4u>");
+                source.add(for_access(wgsl!("access/wide"), access).replace("BUFFER", "side"));
+                source.add("fn side_word(at: u32) -> u32 { return side[at / 4u][at % 4u]; }");
             } else {
                 let (element, template) = if narrow {
                     ("u32", wgsl!("access/narrow"))

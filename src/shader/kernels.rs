@@ -104,14 +104,16 @@ impl RuleSource {
             .count("WORKGROUP_SIZE", SMALL_WORKGROUP)
             .constant("SCALES_ROWS", scales_rows)
             .control()
-            .members()
             .records(Read);
         source.bind(Binding::Arguments, Read, "tiles: array<FactorFold>").bind(
             Binding::Role(Role::Side),
             Write,
             "side: array<f32>",
         );
-        source.add(wgsl!("lib/reduce")).add(wgsl!("kernels/factor_fold"));
+        source
+            .add(wgsl!("lib/reduce"))
+            .add(wgsl!("stages/factors"))
+            .add(wgsl!("kernels/factor_fold"));
         source
     }
 
@@ -152,7 +154,7 @@ impl Class {
     }
 
     pub fn factor_sums(&self) -> Source {
-        let mut source = Source::new(self.rule.program.name, "");
+        let mut source = self.rule.source(false, true);
         source
             .count("WORKGROUP_SIZE", SMALL_WORKGROUP)
             .count("GRADS_PER_WORD", 4 / self.form.grad.size())
@@ -162,11 +164,11 @@ impl Class {
         source.bind(Binding::Role(Role::Grad), Read, "grad: array<u32>").bind(
             Binding::Role(Role::Side),
             Write,
-            "side: array<u32>",
+            "side: array<f32>",
         );
         add_formats(&mut source, self);
         self.staged_gradient(&mut source);
-        source.add(wgsl!("kernels/factor_sums"));
+        source.records(Read).add(wgsl!("stages/factors")).add(wgsl!("kernels/factor_sums"));
         source
     }
 

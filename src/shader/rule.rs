@@ -194,8 +194,8 @@ fn record_packing(program: &Program) -> String {
     format!(
         "struct Record {{ noise_key: u32, options: Options }}\n\
          alias PackedRecord = array<vec4u, {}>;\n\
-         fn pack_record(record: Record) -> PackedRecord {{ var words: PackedRecord; {pack}return words; }}\n\
-         fn unpack_record(words: PackedRecord) -> Record {{ var record: Record; {unpack}return record; }}\n",
+         fn pack_record(record: Record) -> PackedRecord {{ var words = PackedRecord(); {pack}return words; }}\n\
+         fn unpack_record(words: PackedRecord) -> Record {{ var record = Record(); {unpack}return record; }}\n",
         words.len().div_ceil(4)
     )
 }
@@ -225,7 +225,7 @@ fn declarations(program: &Program) -> String {
          struct Options {{ {given}{filled}norms: Norms }}\n\
          struct State {{ {state}}}\n\
          {packing}{switches}\
-         fn options_of(group: GroupOptions, counter: Counter) -> Options {{ var o: Options; {copy_given}{load_scalars}return o; }}\n\
-         fn scalars_of(o: Options) -> array<f32, 3> {{ var scalars: array<f32, 3>; {keep_scalars}return scalars; }}\n"
+         fn options_of(group: GroupOptions, counter: Counter) -> Options {{ var o = Options(); {copy_given}{load_scalars}return o; }}\n\
+         fn scalars_of(o: Options) -> array<f32, 3> {{ var scalars = array<f32, 3>(); {keep_scalars}return scalars; }}\n"
     )
 }

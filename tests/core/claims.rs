@@ -7,7 +7,9 @@ use wgpu_optim::{Dtype, Recipe};
 /// The points that `rule` visits on `Σ curvature·x²/2`, from all ones.
 fn descend<const N: usize>(rule: impl Rule, curvature: [f32; N], steps: usize) -> Vec<Vec<f32>> {
     let mut model = Model::of(&Recipe::new(rule), &[1.0; N], Dtype::F32);
-    let next = |x: &Vec<f32>| Some(model.step_with(&std::array::from_fn::<_, N, _>(|index| curvature[index] * x[index])));
+    let next = |x: &Vec<f32>| {
+        Some(model.step_with(&std::array::from_fn::<_, N, _>(|index| curvature[index] * x[index])))
+    };
     std::iter::successors(Some(vec![1.0; N]), next).take(steps + 1).collect()
 }
 
@@ -17,10 +19,15 @@ fn momentum(lr: f64, nesterov: bool) -> Sgd {
 
 #[test]
 fn with_a_constant_gradient_the_corrected_moment_is_the_gradient() {
-    let mut model = Model::of(&Recipe::new(Adam { lr: 0.01, ..Adam::default() }), &[0.0], Dtype::F32);
+    let mut model =
+        Model::of(&Recipe::new(Adam { lr: 0.01, ..Adam::default() }), &[0.0], Dtype::F32);
     for step in 1..=30 {
         assert_near(model.step_with(&[0.3])[0], -0.01 * f64::from(step), 2e-7);
-        assert_near(f64::from(model.state(0).values["exp_avg"][0]) / (1.0 - 0.9f64.powi(step)), 0.3, 2e-7);
+        assert_near(
+            f64::from(model.state(0).values["exp_avg"][0]) / (1.0 - 0.9f64.powi(step)),
+            0.3,
+            2e-7,
+        );
     }
 }
 
@@ -42,14 +49,19 @@ fn only_adagrads_steps_shrink_to_nothing() {
 
 #[test]
 fn momentum_crosses_a_narrow_valley_sooner() {
-    let arrival = |rule| descend(rule, [1.0, 100.0], 500).iter().rposition(|x| x[0].hypot(x[1]) > 0.01).unwrap();
-    let (plain, with_momentum) = (arrival(Sgd { lr: 0.015, ..Sgd::default() }), arrival(momentum(0.015, false)));
+    let arrival = |rule| {
+        descend(rule, [1.0, 100.0], 500).iter().rposition(|x| x[0].hypot(x[1]) > 0.01).unwrap()
+    };
+    let (plain, with_momentum) =
+        (arrival(Sgd { lr: 0.015, ..Sgd::default() }), arrival(momentum(0.015, false)));
     assert!(plain == 304 && with_momentum < 100, "{plain}, {with_momentum}");
 }
 
 #[test]
 fn nesterov_overshoots_less_than_momentum() {
-    let [plain, ahead] = [false, true].map(|nesterov| descend(momentum(0.1, nesterov), [1.0], 40).iter().fold(0f32, |most, x| most.max(-x[0])));
+    let [plain, ahead] = [false, true].map(|nesterov| {
+        descend(momentum(0.1, nesterov), [1.0], 40).iter().fold(0f32, |most, x| most.max(-x[0]))
+    });
     assert!(0.0 < ahead && ahead < 0.7 * plain, "{ahead}, {plain}");
 }
 

@@ -6,31 +6,67 @@ use std::process::Command;
 /// The exit code, and what was printed.
 fn run(arguments: &str, files: &[&std::path::Path]) -> (i32, String) {
     let mut files = files.iter();
-    let arguments = arguments.split(' ').map(|word| if word == "FILE" { files.next().unwrap().as_os_str() } else { word.as_ref() });
+    let arguments = arguments
+        .split(' ')
+        .map(|word| if word == "FILE" { files.next().unwrap().as_os_str() } else { word.as_ref() });
     let output = Command::new(env!("CARGO_BIN_EXE_wgpu-optim")).args(arguments).output().unwrap();
-    let printed = if output.stdout.is_empty() { output.stderr } else { output.stdout };
+    let printed = if output.status.code() == Some(2) { output.stderr } else { output.stdout };
     (output.status.code().unwrap(), String::from_utf8(printed).unwrap())
 }
 
 #[test]
 fn a_replay_that_stops_and_resumes_equals_an_unbroken_one() {
-    let (folder, trace) = (tempfile::tempdir().unwrap(), test_file("traces/step/whole_recipe.safetensors"));
-    let [whole, saved, resumed] = ["whole", "saved", "resumed"].map(|name| folder.path().join(name));
+    let (folder, trace) =
+        (tempfile::tempdir().unwrap(), test_file("traces/step/whole_recipe.safetensors"));
+    let [whole, saved, resumed] =
+        ["whole", "saved", "resumed"].map(|name| folder.path().join(name));
     for formats in ["f32", "compact"] {
-        assert_eq!(run(&format!("replay FILE --formats {formats} --out FILE"), &[&trace, &whole]).0, 0);
-        assert_eq!(run(&format!("replay FILE --formats {formats} --stop-at 11 --save FILE"), &[&trace, &saved]).0, 0);
-        let (code, printed) = run(&format!("replay FILE --formats {formats} --load FILE --out FILE"), &[&trace, &saved, &resumed]);
-        assert!(code == 0 && printed.contains("20 applied, 4 skipped") && printed.contains("ema/weight"), "{printed}");
-        let [whole, resumed] = [&whole, &resumed].map(|path| Editable::new(&std::fs::read(path).unwrap()));
-        assert!(whole.tensors == resumed.tensors && whole.floats("param/weight").len() == 24 * 17 && whole.tensors.len() == 10);
+        assert_eq!(
+            run(&format!("replay FILE --formats {formats} --out FILE"), &[&trace, &whole]).0,
+            0
+        );
+        assert_eq!(
+            run(
+                &format!("replay FILE --formats {formats} --stop-at 11 --save FILE"),
+                &[&trace, &saved]
+            )
+            .0,
+            0
+        );
+        let (code, printed) = run(
+            &format!("replay FILE --formats {formats} --load FILE --out FILE"),
+            &[&trace, &saved, &resumed],
+        );
+        assert!(
+            code == 0
+                && printed.contains("20 applied, 4 skipped")
+                && printed.contains("ema/weight"),
+            "{printed}"
+        );
+        let [whole, resumed] =
+            [&whole, &resumed].map(|path| Editable::new(&std::fs::read(path).unwrap()));
+        assert!(
+            whole.tensors == resumed.tensors
+                && whole.floats("param/weight").len() == 24 * 17
+                && whole.tensors.len() == 10
+        );
     }
 }
 
 #[test]
 fn a_miss_exits_with_1_and_a_mistake_with_2() {
-    let (folder, bytes) = (tempfile::tempdir().unwrap(), std::fs::read(test_file("traces/core/adam_defaults.safetensors")).unwrap());
+    let (folder, bytes) = (
+        tempfile::tempdir().unwrap(),
+        std::fs::read(test_file("traces/core/adam_defaults.safetensors")).unwrap(),
+    );
     let path = folder.path().join("trace");
-    std::fs::write(&path, Editable::changed(&bytes, |file| file.edit_json(|json| json["options"]["lr"] = 1.001e-3.into()))).unwrap();
+    std::fs::write(
+        &path,
+        Editable::changed(&bytes, |file| {
+            file.edit_json(|json| json["options"]["lr"] = 1.001e-3.into())
+        }),
+    )
+    .unwrap();
     let outcomes = [
         ("replay FILE", 1, "MISS"),
         ("replay FILE --out FILE", 2, "the trace itself"),
@@ -51,8 +87,20 @@ fn a_miss_exits_with_1_and_a_mistake_with_2() {
 
 #[test]
 fn bench_prints_one_json_object() {
-    let (code, printed) = run("bench --rule adamw --shapes 10x1024 --clip-norm 1 --ema 0.9 --seconds 0 --json", &[]);
+    let (code, printed) =
+        run("bench --rule adamw --shapes 10x1024 --clip-norm 1 --ema 0.9 --seconds 0 --json", &[]);
     let report: serde_json::Value = serde_json::from_str(&printed).unwrap();
-    assert!(code == 0 && report["adapter"].is_string() && report["params"] == 10240 && report["bytes_per_param"] == 40.0 && report["dispatches"] == 3, "{report}");
-    assert!(["step_ms", "floor_ms", "memory_per_param", "record_us"].iter().all(|key| report[key].as_f64().unwrap() > 0.0));
+    assert!(
+        code == 0
+            && report["adapter"].is_string()
+            && report["params"] == 10240
+            && report["bytes_per_param"] == 40.0
+            && report["dispatches"] == 3,
+        "{report}"
+    );
+    assert!(
+        ["step_ms", "floor_ms", "memory_per_param", "record_us"]
+            .iter()
+            .all(|key| report[key].as_f64().unwrap() > 0.0)
+    );
 }

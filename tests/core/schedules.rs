@@ -6,7 +6,8 @@ use wgpu_optim::rules::Sgd;
 use wgpu_optim::{Dtype, Plateau, Recipe, Schedule};
 
 fn pytorch() -> HashMap<String, Vec<f64>> {
-    serde_json::from_slice(&std::fs::read(test_file("fixtures/pytorch_schedules.json")).unwrap()).unwrap()
+    serde_json::from_slice(&std::fs::read(test_file("fixtures/pytorch_schedules.json")).unwrap())
+        .unwrap()
 }
 
 #[test]
@@ -20,12 +21,19 @@ fn schedules_agree_with_pytorch() {
         ("exponential", Schedule::exponential(0.9)),
         ("polynomial", Schedule::polynomial(20, 2.0)),
         ("one_cycle", Schedule::one_cycle(30, 0.3, 0.04, 4e-6)),
-        ("sequence", Schedule::warmup(5).then(Schedule::exponential(0.9).lasting(10)).then(Schedule::cosine(14, 0.0))),
+        (
+            "sequence",
+            Schedule::warmup(5)
+                .then(Schedule::exponential(0.9).lasting(10))
+                .then(Schedule::cosine(14, 0.0)),
+        ),
     ];
     let expected = pytorch();
     for (name, schedule) in schedules {
         assert_eq!(expected[name].len(), 30);
-        (0..).zip(&expected[name]).for_each(|(step, &factor)| assert_near(schedule.factor(step), factor, 1e-12));
+        (0..)
+            .zip(&expected[name])
+            .for_each(|(step, &factor)| assert_near(schedule.factor(step), factor, 1e-12));
     }
 }
 
@@ -33,8 +41,19 @@ fn schedules_agree_with_pytorch() {
 fn a_plateau_agrees_with_pytorch_and_reaches_the_gpu() {
     let expected = pytorch();
     for (name, maximize) in [("plateau_min", false), ("plateau_max", true)] {
-        let plateau = Plateau { factor: 0.5, patience: 2, threshold: 0.01, cooldown: 1, min_factor: 0.1, maximize };
-        let mut model = Model::of(&Recipe::new(Sgd { lr: 1.0, ..Sgd::default() }).schedule(Schedule::plateau(plateau)), &[0.0], Dtype::F32);
+        let plateau = Plateau {
+            factor: 0.5,
+            patience: 2,
+            threshold: 0.01,
+            cooldown: 1,
+            min_factor: 0.1,
+            maximize,
+        };
+        let mut model = Model::of(
+            &Recipe::new(Sgd { lr: 1.0, ..Sgd::default() }).schedule(Schedule::plateau(plateau)),
+            &[0.0],
+            Dtype::F32,
+        );
         for (&metric, &factor) in expected["metrics"].iter().zip(&expected[name]) {
             assert_near(model.values(0)[0] - model.step_with(&[1.0])[0], factor, 2e-6);
             model.optimizer.report_metric(metric);
@@ -46,6 +65,9 @@ fn a_plateau_agrees_with_pytorch_and_reaches_the_gpu() {
 #[test]
 fn warmup_stable_decay_has_its_three_phases_and_then_holds() {
     let schedule = Schedule::warmup_stable_decay(2, 2, 4, 0.0);
-    assert_eq!([0, 1, 2, 3, 4, 5, 6, 7, 8, u64::MAX].map(|step| schedule.factor(step)), [0.5, 1.0, 1.0, 1.0, 1.0, 0.75, 0.5, 0.25, 0.0, 0.0]);
+    assert_eq!(
+        [0, 1, 2, 3, 4, 5, 6, 7, 8, u64::MAX].map(|step| schedule.factor(step)),
+        [0.5, 1.0, 1.0, 1.0, 1.0, 0.75, 0.5, 0.25, 0.0, 0.0]
+    );
     assert_eq!(Schedule::warmup(0).then(Schedule::cosine(4, 0.0)).factor(0), 1.0);
 }

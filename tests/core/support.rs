@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use wgpu_optim::harness::{Layout, Shapes, gradient, starting_values};
-use wgpu_optim::{Contents, Dtype, Gpu, Optimizer, Recipe, Tensor, TensorState, Tuning, View, wgpu};
+use wgpu_optim::{
+    Contents, Dtype, Gpu, Optimizer, Recipe, Tensor, TensorState, Tuning, View, wgpu,
+};
 
 pub fn open(limits: wgpu::Limits) -> Gpu {
     pollster::block_on(Gpu::open_with_limits(|_| limits)).expect("the tests need an adapter")
@@ -18,7 +20,12 @@ pub fn gpu() -> &'static Gpu {
 /// A device on which a few thousand elements need several bindings, buffers and grid rows.
 pub fn tiny_gpu() -> &'static Gpu {
     static GPU: LazyLock<Gpu> = LazyLock::new(|| {
-        open(wgpu::Limits { max_storage_buffer_binding_size: 32 << 10, max_buffer_size: 256 << 10, max_compute_workgroups_per_dimension: 7, ..Default::default() })
+        open(wgpu::Limits {
+            max_storage_buffer_binding_size: 32 << 10,
+            max_buffer_size: 256 << 10,
+            max_compute_workgroups_per_dimension: 7,
+            ..Default::default()
+        })
     });
     &GPU
 }
@@ -33,7 +40,8 @@ pub fn test_file(name: &str) -> PathBuf {
 }
 
 pub fn shapes(shapes: &[&[usize]]) -> Shapes {
-    let tensors = shapes.iter().enumerate().map(|(index, shape)| (format!("t{index}"), shape.to_vec()));
+    let tensors =
+        shapes.iter().enumerate().map(|(index, shape)| (format!("t{index}"), shape.to_vec()));
     Shapes { label: String::new(), tensors: tensors.collect() }
 }
 
@@ -59,14 +67,20 @@ pub fn mean(values: &[f32]) -> f64 {
 #[track_caller]
 pub fn assert_near(found: impl Into<f64>, expected: f64, tolerance: f64) {
     let found = found.into();
-    assert!((found - expected).abs() <= tolerance, "{found} is not within {tolerance} of {expected}");
+    assert!(
+        (found - expected).abs() <= tolerance,
+        "{found} is not within {tolerance} of {expected}"
+    );
 }
 
 /// Checks that `result` is an error whose message has each of `parts`.
 #[track_caller]
 pub fn assert_error<T>(result: wgpu_optim::Result<T>, parts: &[&str]) -> wgpu_optim::Error {
     let Err(error) = result else { panic!("no error, where one should name {parts:?}") };
-    assert!(parts.iter().all(|part| error.to_string().contains(part)), "{parts:?} are not all in: {error}");
+    assert!(
+        parts.iter().all(|part| error.to_string().contains(part)),
+        "{parts:?} are not all in: {error}"
+    );
     error
 }
 
@@ -82,7 +96,11 @@ impl Model {
     pub fn on(gpu: &Gpu, recipe: &Recipe, tensors: Vec<Tensor>) -> Self {
         let optimizer = Optimizer::new(gpu, recipe, tensors.clone()).unwrap();
         for (seed, tensor) in (0..).zip(&tensors) {
-            gpu.write(tensor.values(), &starting_values(tensor.values().len, tensor.values().dtype, seed)).unwrap();
+            gpu.write(
+                tensor.values(),
+                &starting_values(tensor.values().len, tensor.values().dtype, seed),
+            )
+            .unwrap();
         }
         Self { gpu: gpu.clone(), tensors, optimizer }
     }
@@ -107,7 +125,12 @@ impl Model {
     }
 
     pub fn set_random_grads(&self, step: u32) {
-        for (index, view) in self.tensors.iter().enumerate().filter_map(|(index, tensor)| Some((index, tensor.grad()?))) {
+        for (index, view) in self
+            .tensors
+            .iter()
+            .enumerate()
+            .filter_map(|(index, tensor)| Some((index, tensor.grad()?)))
+        {
             self.set_grad(index, &gradient(view.len, view.dtype, index as u64, step, 1.0));
         }
     }
@@ -155,8 +178,13 @@ impl Model {
     pub fn snapshot(&self) -> Vec<Vec<u32>> {
         let of_tensor = |index: usize| {
             let state = self.state(index);
-            let average = self.optimizer.average(self.tensors[index].name()).ok().map(|view| read(&self.gpu, view));
-            let arrays = [self.values(index)].into_iter().chain(average).chain(state.values.into_values());
+            let average = self
+                .optimizer
+                .average(self.tensors[index].name())
+                .ok()
+                .map(|view| read(&self.gpu, view));
+            let arrays =
+                [self.values(index)].into_iter().chain(average).chain(state.values.into_values());
             arrays.map(|array| bits(&array)).chain([vec![state.step]])
         };
         (0..self.tensors.len()).flat_map(of_tensor).collect()
@@ -164,7 +192,8 @@ impl Model {
 
     pub fn checkpoint(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
-        pollster::block_on(self.optimizer.save_to(&mut bytes, Contents::StateAndParameters)).unwrap();
+        pollster::block_on(self.optimizer.save_to(&mut bytes, Contents::StateAndParameters))
+            .unwrap();
         bytes
     }
 
@@ -183,7 +212,9 @@ impl Editable {
     pub fn new(bytes: &[u8]) -> Self {
         let (_, header) = safetensors::SafeTensors::read_metadata(bytes).unwrap();
         let file = safetensors::SafeTensors::deserialize(bytes).unwrap();
-        let tensors = file.iter().map(|(name, view)| (name.to_owned(), (view.dtype(), view.shape().to_vec(), view.data().to_vec())));
+        let tensors = file.iter().map(|(name, view)| {
+            (name.to_owned(), (view.dtype(), view.shape().to_vec(), view.data().to_vec()))
+        });
         Self { metadata: header.metadata().clone().unwrap_or_default(), tensors: tensors.collect() }
     }
 
@@ -201,7 +232,9 @@ impl Editable {
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let views = self.tensors.iter().map(|(name, (dtype, shape, data))| (name, safetensors::tensor::TensorView::new(*dtype, shape.clone(), data).unwrap()));
+        let views = self.tensors.iter().map(|(name, (dtype, shape, data))| {
+            (name, safetensors::tensor::TensorView::new(*dtype, shape.clone(), data).unwrap())
+        });
         safetensors::serialize(views, Some(self.metadata.clone())).unwrap()
     }
 

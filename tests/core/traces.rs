@@ -8,14 +8,20 @@ use wgpu_optim::Preset;
 use wgpu_optim::harness::{Judged, Replay, Trace, Verdict, cases};
 
 fn every_trace_holds(folder: &str, count: usize) {
-    let paths: Vec<_> = std::fs::read_dir(test_file("traces").join(folder)).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let paths: Vec<_> = std::fs::read_dir(test_file("traces").join(folder))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert_eq!(paths.len(), count);
     for path in paths {
         let trace = Trace::read(std::fs::File::open(&path).unwrap()).unwrap();
         let mut replay = Replay::new(gpu(), &trace, Preset::F32).unwrap();
         pollster::block_on(replay.run_until(trace.steps(), drop)).unwrap();
         let on_gpu = trace.judge(&pollster::block_on(replay.results()).unwrap());
-        assert!(!on_gpu.is_empty() && on_gpu.iter().all(|judged| judged.holds), "{path:?}: {on_gpu:?}");
+        assert!(
+            !on_gpu.is_empty() && on_gpu.iter().all(|judged| judged.holds),
+            "{path:?}: {on_gpu:?}"
+        );
         // Both are f64. Only Adafactor's floor, which is f32's epsilon here, could tell them apart.
         let on_cpu = trace.judge(&trace.run_reference().unwrap());
         assert!(on_cpu.iter().all(|judged| judged.error < 1e-8), "{path:?}: {on_cpu:?}");
@@ -44,12 +50,24 @@ fn sample() -> Vec<u8> {
 #[test]
 fn a_result_that_is_missing_unmoved_or_nan_misses() {
     let trace = Trace::read(Cursor::new(sample())).unwrap();
-    let bias = |results| trace.judge::<f64>(&results).into_iter().find(|Judged { name, .. }| name == "param/bias").unwrap();
+    let bias = |results| {
+        trace
+            .judge::<f64>(&results)
+            .into_iter()
+            .find(|Judged { name, .. }| name == "param/bias")
+            .unwrap()
+    };
     let right = trace.run_reference().unwrap();
     let (mut unmoved, mut poisoned) = (right.clone(), right.clone());
-    unmoved.insert("param/bias".into(), Editable::new(&sample()).floats("param/bias").into_iter().map(f64::from).collect());
+    unmoved.insert(
+        "param/bias".into(),
+        Editable::new(&sample()).floats("param/bias").into_iter().map(f64::from).collect(),
+    );
     poisoned.get_mut("param/bias").unwrap()[3] = f64::NAN;
-    assert_eq!([right, unmoved, poisoned, Default::default()].map(|results| bias(results).holds), [true, false, false, false]);
+    assert_eq!(
+        [right, unmoved, poisoned, Default::default()].map(|results| bias(results).holds),
+        [true, false, false, false]
+    );
 }
 
 #[test]
@@ -58,7 +76,10 @@ fn a_damaged_trace_gets_a_message() {
     for len in [0, 7, 100, bytes.len() - 1] {
         assert_error(read(&bytes[..len]), &["truncated"]);
     }
-    assert_error(read(&[&(u64::MAX - 3).to_le_bytes(), &bytes[8..]].concat()), &["not a safetensors file"]);
+    assert_error(
+        read(&[&(u64::MAX - 3).to_le_bytes(), &bytes[8..]].concat()),
+        &["not a safetensors file"],
+    );
     let options = [
         ("rule", json!("adamm"), "\"adamm\""),
         ("options", json!({"learning_rate": 1}), "\"learning_rate\""),
@@ -70,10 +91,18 @@ fn a_damaged_trace_gets_a_message() {
         ("tolerance", json!(null), "tolerance"),
     ];
     for (key, value, named) in options {
-        assert_error(read(&Editable::changed(&bytes, |file| file.edit_json(|json| json[key] = value))), &[named]);
+        assert_error(
+            read(&Editable::changed(&bytes, |file| file.edit_json(|json| json[key] = value))),
+            &[named],
+        );
     }
     for key in ["grad/0/bias", "grad/0/other", "expect/param/bias", "notes"] {
-        assert_error(read(&Editable::changed(&bytes, |file| drop(file.tensors.insert(key.into(), (F32, vec![1], vec![0; 4]))))), &[key]);
+        assert_error(
+            read(&Editable::changed(&bytes, |file| {
+                drop(file.tensors.insert(key.into(), (F32, vec![1], vec![0; 4])))
+            })),
+            &[key],
+        );
     }
 }
 
@@ -82,7 +111,8 @@ fn validate(rule: Option<&str>, preset: Preset) -> Vec<String> {
     for case in cases(rule, preset, None).unwrap() {
         let finding = pollster::block_on(case.run(gpu())).unwrap();
         assert_ne!(finding.verdict, Verdict::Misses, "{} in {preset:?}: {finding:?}", case.name);
-        refused.extend((finding.verdict != Verdict::Holds && !case.all_stages).then_some(case.name));
+        refused
+            .extend((finding.verdict != Verdict::Holds && !case.all_stages).then_some(case.name));
     }
     refused
 }
@@ -94,12 +124,20 @@ fn every_rule_and_stage_agrees_with_the_reference() {
 
 #[test]
 fn every_rule_follows_the_reference_in_compact_storage_or_is_refused() {
-    assert_eq!(validate(None, Preset::Compact), ["adagrad", "amsgrad", "asgd", "rprop", "ademamix", "adamw_schedule_free"]);
+    assert_eq!(
+        validate(None, Preset::Compact),
+        ["adagrad", "amsgrad", "asgd", "rprop", "ademamix", "adamw_schedule_free"]
+    );
 }
 
 #[test]
 fn the_other_presets_follow_the_reference() {
-    for (rule, preset) in [("adamw", Preset::State8), ("adamw", Preset::Bf16), ("adamw", Preset::Compact24), ("adagrad", Preset::Bf16)] {
+    for (rule, preset) in [
+        ("adamw", Preset::State8),
+        ("adamw", Preset::Bf16),
+        ("adamw", Preset::Compact24),
+        ("adagrad", Preset::Bf16),
+    ] {
         assert!(validate(Some(rule), preset).is_empty());
     }
 }

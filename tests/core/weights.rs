@@ -23,14 +23,32 @@ fn averaging() -> Recipe {
 #[test]
 fn the_average_swaps_in_and_out_without_loss() {
     let master = Storage { rounding: Rounding::Master, ..Storage::default() };
-    for (dtype, storage) in [(Dtype::F32, Preset::F32.into()), (Dtype::Bf16, Preset::Compact24.into()), (Dtype::F16, master)] {
-        let [mut plain, mut swapped] = [(); 2].map(|()| Model::typed(&averaging().storage(storage), &[&[1001]], dtype));
+    for (dtype, storage) in [
+        (Dtype::F32, Preset::F32.into()),
+        (Dtype::Bf16, Preset::Compact24.into()),
+        (Dtype::F16, master),
+    ] {
+        let [mut plain, mut swapped] =
+            [(); 2].map(|()| Model::typed(&averaging().storage(storage), &[&[1001]], dtype));
         let start = swapped.values(0);
-        assert_eq!([show(&mut swapped, Weights::Average), show(&mut swapped, Weights::Training)], [start.clone(), start]);
+        assert_eq!(
+            [show(&mut swapped, Weights::Average), show(&mut swapped, Weights::Training)],
+            [start.clone(), start]
+        );
         swapped.random_steps(0..3);
-        let (training, average) = (swapped.values(0), rounded(&read(gpu(), swapped.optimizer.average("t0").unwrap()), dtype));
+        let (training, average) = (
+            swapped.values(0),
+            rounded(&read(gpu(), swapped.optimizer.average("t0").unwrap()), dtype),
+        );
         assert_ne!(training, average);
-        let shown = [Weights::Average, Weights::Average, Weights::Evaluation, Weights::Average, Weights::Training].map(|weights| show(&mut swapped, weights));
+        let shown = [
+            Weights::Average,
+            Weights::Average,
+            Weights::Evaluation,
+            Weights::Average,
+            Weights::Training,
+        ]
+        .map(|weights| show(&mut swapped, weights));
         assert!(shown.iter().eq([&average, &average, &training, &average, &training]));
         swapped.random_steps(3..6);
         plain.random_steps(0..6);
@@ -46,8 +64,14 @@ fn other_weights_are_never_stepped_or_saved() {
     assert!(matches!(model.try_step(), Err(Error::NotTraining)));
     // The host believes that this switch happened, and the GPU knows better.
     model.optimizer.use_weights(&mut gpu().encoder(), Weights::Training).unwrap();
-    assert!(matches!(pollster::block_on(model.optimizer.save_to(Vec::new(), Contents::State)), Err(Error::NotTraining)));
-    assert!(matches!((0..20).try_for_each(|_| model.try_step().and_then(|()| gpu().finished()?.wait())), Err(Error::NotTraining)));
+    assert!(matches!(
+        pollster::block_on(model.optimizer.save_to(Vec::new(), Contents::State)),
+        Err(Error::NotTraining)
+    ));
+    assert!(matches!(
+        (0..20).try_for_each(|_| model.try_step().and_then(|()| gpu().finished()?.wait())),
+        Err(Error::NotTraining)
+    ));
     assert_eq!(model.values(0), average);
     show(&mut model, Weights::Training);
     model.random_steps(2..3);
@@ -58,13 +82,20 @@ fn other_weights_are_never_stepped_or_saved() {
 fn schedule_free_evaluation_weights_agree_with_the_reference() {
     for (dtype, tolerance) in [(Dtype::F32, 2e-6), (Dtype::Bf16, 1e-2)] {
         let storage = Storage { rounding: Rounding::Master, ..Storage::default() };
-        let recipe = Recipe::new(ScheduleFreeAdamW { lr: 0.05, ..Default::default() }).storage(storage);
+        let recipe =
+            Recipe::new(ScheduleFreeAdamW { lr: 0.05, ..Default::default() }).storage(storage);
         let mut model = Model::typed(&recipe, &[&[301]], dtype);
         let start = model.values(0);
-        let mut twin = reference::Optimizer::new(&recipe, [reference::Tensor::new("t0", &[301], &start)]).unwrap();
+        let mut twin =
+            reference::Optimizer::new(&recipe, [reference::Tensor::new("t0", &[301], &start)])
+                .unwrap();
         model.random_steps(0..8);
-        (0..8).for_each(|step| _ = twin.step(&[Some(&gradient(301, dtype, 0, step, 1.0))]).unwrap());
-        for (weights, expected) in [(Weights::Evaluation, twin.evaluation_weights(0).unwrap()), (Weights::Training, twin.tensors()[0].values.clone())] {
+        (0..8)
+            .for_each(|step| _ = twin.step(&[Some(&gradient(301, dtype, 0, step, 1.0))]).unwrap());
+        for (weights, expected) in [
+            (Weights::Evaluation, twin.evaluation_weights(0).unwrap()),
+            (Weights::Training, twin.tensors()[0].values.clone()),
+        ] {
             let mut sample = Sample::default();
             sample.add(&show(&mut model, weights), &expected, Some(&start));
             assert!(sample.worst() < tolerance, "{dtype:?}, {weights:?}: {sample:?}");
@@ -76,9 +107,14 @@ fn schedule_free_evaluation_weights_agree_with_the_reference() {
 fn a_copy_follows_the_parameters_everywhere() {
     for dtype in [Dtype::Bf16, Dtype::F16] {
         let copy = gpu().zeros(1001, dtype).unwrap();
-        let tensor = Layout::Arena.allocate(gpu(), &shapes(&[&[1001]]), Dtype::F32).unwrap().remove(0).with_copy(copy.clone());
+        let tensor = Layout::Arena
+            .allocate(gpu(), &shapes(&[&[1001]]), Dtype::F32)
+            .unwrap()
+            .remove(0)
+            .with_copy(copy.clone());
         let mut model = Model::on(gpu(), &averaging(), vec![tensor]);
-        let assert_follows = |values: Vec<f32>| assert_eq!(read(gpu(), &copy), rounded(&values, dtype));
+        let assert_follows =
+            |values: Vec<f32>| assert_eq!(read(gpu(), &copy), rounded(&values, dtype));
         assert_follows(show(&mut model, Weights::Training));
         assert_follows(model.step_with(&[1.0; 1001]));
         let checkpoint = model.checkpoint();
