@@ -10,7 +10,7 @@ SHARED_OPTIONS = ("lr", "betas", "eps", "weight_decay", "momentum", "alpha", "rh
 
 
 def to_wgpu(model: torch.nn.Module, optimizer: torch.optim.Optimizer, path: str) -> None:
-    tensors = {}
+    tensors: dict[str, torch.Tensor] = {}
     for name, param in model.named_parameters():
         # PyTorch's SGD and Muon count no steps; 1 says that their buffer has begun.
         state = {"param": param.detach(), "step": torch.tensor(1), **optimizer.state[param]}

@@ -32,6 +32,8 @@ enum Command {
     Bench(bench::Arguments),
     /// Prints the WGSL of an update kernel.
     Shader(bench::ShaderArguments),
+    /// Prints the names and shapes that `bench --shapes` stands for, as JSON.
+    Shapes { shapes: wgpu_optim::harness::Shapes },
 }
 
 /// A bar on the terminal, hidden when the output goes elsewhere.
@@ -53,6 +55,9 @@ async fn run(command: Command) -> anyhow::Result<bool> {
         Command::Validate(arguments) => validate::run(arguments).await,
         Command::Replay(arguments) => replay::run(arguments).await,
         Command::Bench(arguments) => bench::run(arguments).await.map(|()| true),
+        Command::Shapes { shapes } => {
+            Ok(serde_json::to_writer(std::io::stdout(), &shapes.tensors).map(|()| true)?)
+        }
         Command::Shader(arguments) => bench::print_shader(&arguments).map(|()| true),
     }
 }
