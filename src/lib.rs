@@ -1,4 +1,22 @@
-//! Fused optimizer steps for GPU training loops on wgpu.
+//! The optimizer step of a GPU training loop, on wgpu.
+//!
+//! Describe where your parameters and gradients lie with [`Tensor`]s, or let an [`Arena`] allocate
+//! them. Choose a rule from [`rules`] and the rest of the step in a [`Recipe`]. An [`Optimizer`] then
+//! records each step into your own command encoder; its page has a whole example.
+//!
+//! | Module | Holds |
+//! |---|---|
+//! | [`rules`] | The update rules, and the door for your own |
+//! | [`mod@reference`] | Their twins in f64, to check a loop against |
+//! | [`newton`] | Newton, Newton-CG and L-BFGS, which drive the loop themselves |
+//! | [`codec`] | The 16-bit and 8-bit codings, on the CPU |
+//!
+//! | Cargo feature | Effect |
+//! |---|---|
+//! | `wgpu-30` (default), `wgpu-31` | The wgpu release to build against, re-exported as [`wgpu`] |
+//! | `backends` | wgpu's default backends, and `Gpu::open` |
+//! | `harness` | Validation, benchmarks and trace replay |
+//! | `cli` | The `wgpu-optim` command |
 
 #[cfg(not(any(feature = "wgpu-30", feature = "wgpu-31")))]
 compile_error!("turn on the feature `wgpu-30` or `wgpu-31`");
@@ -42,3 +60,16 @@ pub use plan::Tuning;
 pub use recipe::{DEFAULT_GROUP, LossScale, Recipe, Stages};
 pub use schedule::{Plateau, Schedule};
 pub use tensor::{Rows, Tensor, View};
+
+/// The manual's code runs as doctests.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/guide.md")]
+    struct Guide;
+    #[doc = include_str!("../docs/rows.md")]
+    struct Rows;
+    #[doc = include_str!("../docs/formats.md")]
+    struct Formats;
+}

@@ -3,7 +3,8 @@ use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-const DEFAULT: Limits = Limits { binding: 128 << 20, buffer: 256 << 20, alignment: 256, workgroups: 65535 };
+const DEFAULT: Limits =
+    Limits { binding: 128 << 20, buffer: 256 << 20, alignment: 256, workgroups: 65535 };
 
 /// A tensor's length, and the buffer and offset of its parameters, gradient and output.
 type Placement = (u64, [(u32, u64); 3]);
@@ -13,7 +14,11 @@ fn pieces_of(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Piece
     let of_tensor = |&(len, places): &Placement| {
         let tiling = Tiling::dense(len, tile_len, 4);
         tiling.stretches(0..len, most_tiles, 4).map(move |stretch| {
-            let span = |&(buffer, offset)| Span { buffer, start: offset + 4 * stretch.start, end: offset + 4 * stretch.end };
+            let span = |&(buffer, offset)| Span {
+                buffer,
+                start: offset + 4 * stretch.start,
+                end: offset + 4 * stretch.end,
+            };
             let spans = ByRole::from_fn(|role| places.get(role as usize).map(span));
             Piece { key: (), spans, workgroups: tiling.tiles(stretch).count() as u64 }
         })
@@ -32,8 +37,15 @@ fn checked_plan(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Wi
         let [x, y] = grid(window.workgroups, limits.workgroups).unwrap();
         assert!(x.max(y) <= limits.workgroups && u64::from(x) * u64::from(y) >= window.workgroups);
         for (role, binding) in window.bindings.iter() {
-            assert!(binding.start.is_multiple_of(limits.alignment) && binding.size() <= limits.binding);
-            assert!(window.bindings.iter().all(|(other, span)| other == role || !span.overlaps(binding)));
+            assert!(
+                binding.start.is_multiple_of(limits.alignment) && binding.size() <= limits.binding
+            );
+            assert!(
+                window
+                    .bindings
+                    .iter()
+                    .all(|(other, span)| other == role || !span.overlaps(binding))
+            );
         }
         for (role, span) in window.pieces.iter().flat_map(|&piece| pieces[piece].spans.iter()) {
             let binding = window.binding(role).unwrap();
@@ -99,7 +111,15 @@ fn a_tensor_past_2_to_the_32_elements_is_planned() {
     // 32 GiB need 256 bindings.
     assert!((256..400).contains(&windows.len()), "{}", windows.len());
 
-    let (placed, sizes) = place(&[Need { tiling: Tiling::dense(len, 4096, 4), bytes_per_element: 8, scale_bytes_per_block: 0 }], DEFAULT.own_buffer(), u64::MAX);
+    let (placed, sizes) = place(
+        &[Need {
+            tiling: Tiling::dense(len, 4096, 4),
+            bytes_per_element: 8,
+            scale_bytes_per_block: 0,
+        }],
+        DEFAULT.own_buffer(),
+        u64::MAX,
+    );
     assert_eq!(placed[0].last().unwrap().elements.end, len);
     assert_eq!(sizes.iter().map(|size| size.planes).sum::<u64>(), 8 * len.next_multiple_of(16));
 }
@@ -114,7 +134,9 @@ fn one_window_holds_more_than_65535_workgroups() {
 
 #[test]
 fn interleaved_values_and_gradients_share_one_binding() {
-    let tensors: Vec<_> = (0..1000).map(|index| (1000, [0, 1, 2].map(|role| (0, 4000 * (3 * index + role))))).collect();
+    let tensors: Vec<_> = (0..1000)
+        .map(|index| (1000, [0, 1, 2].map(|role| (0, 4000 * (3 * index + role)))))
+        .collect();
     let windows = checked_plan(&tensors, 4096, &DEFAULT);
     assert_eq!((windows.len(), windows[0].bindings.iter().count()), (1, 1));
 }
