@@ -18,6 +18,8 @@
 //! | `harness` | Validation, benchmarks and trace replay |
 //! | `cli` | The `wgpu-optim` command |
 
+#![warn(missing_docs)]
+
 #[cfg(not(any(feature = "wgpu-30", feature = "wgpu-31")))]
 compile_error!("turn on the feature `wgpu-30` or `wgpu-31`");
 

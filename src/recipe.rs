@@ -127,41 +127,26 @@ impl Stages {
 
     pub(crate) fn check(&self) -> Result<()> {
         let scale = self.loss_scale.unwrap_or(LossScale::fixed(1.0));
-        let positive = |value: f64| value > 0.0;
-        let checks: [(&str, Option<f64>, &dyn Fn(f64) -> bool, &str); 8] = [
-            ("clip_value", self.clip_value, &positive, "a finite value above 0"),
-            ("clip_norm", self.clip_norm, &positive, "a finite value above 0"),
-            ("ema", self.ema, &|decay| (0.0..1.0).contains(&decay), "a value in [0, 1)"),
-            ("max_skips_in_a_row", Some(self.max_skips_in_a_row.into()), &positive, "1 or more"),
-            (
-                "init_scale",
-                Some(scale.init_scale),
-                &|scale| LossScale::RANGE.contains(&scale),
-                "a value from 2^-60 to 2^60",
-            ),
-            (
-                "growth_factor",
-                Some(scale.growth_factor),
-                &|factor| (1.0..=1e9).contains(&factor),
-                "a value from 1 to 1e9",
-            ),
-            (
-                "backoff_factor",
-                Some(scale.backoff_factor),
-                &|factor| factor > 0.0 && factor <= 1.0,
-                "a value in (0, 1]",
-            ),
-            ("growth_interval", Some(scale.growth_interval.into()), &positive, "1 or more"),
-        ];
-        for (option, value, holds, range) in checks {
-            if let Some(value) = value.filter(|&value| !(value.is_finite() && holds(value))) {
-                return Err(Error::option(
-                    "the recipe",
-                    option,
-                    format!("is {value}; use {range}"),
-                ));
+        let check = |option, value: Option<f64>, holds: fn(f64) -> bool, range| match value
+            .filter(|&value| !(value.is_finite() && holds(value)))
+        {
+            Some(value) => {
+                Err(Error::option("the recipe", option, format!("is {value}; use {range}")))
             }
-        }
+            None => Ok(()),
+        };
+        let (positive, above_zero) = (|value| value > 0.0, "a finite value above 0");
+        check("clip_value", self.clip_value, positive, above_zero)?;
+        check("clip_norm", self.clip_norm, positive, above_zero)?;
+        check("ema", self.ema, |decay| (0.0..1.0).contains(&decay), "a value in [0, 1)")?;
+        check("max_skips_in_a_row", Some(self.max_skips_in_a_row.into()), positive, "1 or more")?;
+        let in_range = |scale| LossScale::RANGE.contains(&scale);
+        check("init_scale", Some(scale.init_scale), in_range, "a value from 2^-60 to 2^60")?;
+        let grows = |factor| (1.0..=1e9).contains(&factor);
+        check("growth_factor", Some(scale.growth_factor), grows, "a value from 1 to 1e9")?;
+        let shrinks = |factor| factor > 0.0 && factor <= 1.0;
+        check("backoff_factor", Some(scale.backoff_factor), shrinks, "a value in (0, 1]")?;
+        check("growth_interval", Some(scale.growth_interval.into()), positive, "1 or more")?;
         if !self.skip_non_finite && self.scale_is_dynamic() {
             return Err(Error::option(
                 "the recipe",

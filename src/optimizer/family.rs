@@ -20,14 +20,16 @@ pub(crate) struct Family {
     pub records: Slice,
 }
 
+/// A tensor's family, and its place among the members.
+type Place = (usize, usize);
+
 impl Family {
-    /// Makes the families, given each tensor's group. Also returns each tensor's family and its
-    /// place in it.
+    /// Makes the families, given each tensor's group. Also returns each tensor's place.
     pub fn gather(
         gpu: &Gpu,
         definitions: &[Definition],
         groups: &[usize],
-    ) -> Result<(Vec<Self>, Vec<(usize, usize)>)> {
+    ) -> Result<(Vec<Self>, Vec<Place>)> {
         let mut family_of_group = vec![None; definitions.len()];
         let mut gathered: Vec<(Vec<usize>, Vec<usize>)> = Vec::new();
         let mut places = Vec::with_capacity(groups.len());

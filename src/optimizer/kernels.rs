@@ -5,7 +5,7 @@ use crate::device::{Dispatch, Kernel, Slice};
 use crate::plan::Window;
 use crate::shader::{Binding, MatrixPass, Source, TilePass, Variant};
 use crate::{Result, wgpu};
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::{Mutex, PoisonError};
 
 /// Names a kernel, by the index of its class or its family.
@@ -50,14 +50,15 @@ impl Optimizer {
         particular: impl Fn(Binding) -> Option<Slice>,
     ) -> Result<Dispatch> {
         let mut kernels = self.kernels.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if !kernels.contains_key(&key) {
-            let source = self.source(key);
-            source.check()?;
-            let (bindings, accesses): (_, Vec<_>) = source.bindings.into_iter().unzip();
-            kernels
-                .insert(key, (self.gpu.kernel(source.label, &source.text, &accesses)?, bindings));
-        }
-        let (kernel, bindings) = &kernels[&key];
+        let (kernel, bindings) = match kernels.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let source = self.source(key);
+                source.check()?;
+                let (bindings, accesses): (_, Vec<_>) = source.bindings.into_iter().unzip();
+                unknown.insert((self.gpu.kernel(source.label, &source.text, &accesses)?, bindings))
+            }
+        };
         let common = |binding| match binding {
             Binding::Control => Slice::from(&self.control),
             Binding::FirstBad => Slice::from(&self.first_bad),

@@ -5,7 +5,7 @@ use super::sums::Purpose;
 use crate::device::Slice;
 use crate::shader::abi::{Control, sum_of_squares};
 use crate::{Readback, Result};
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 /// The run so far, and its latest step.
@@ -108,7 +108,7 @@ impl Optimizer {
     /// The bytes and dispatches of a step.
     pub fn footprint(&self) -> Footprint {
         let (mut params, mut read, mut written, mut held) = (0, 0.0, 0.0, 0);
-        let mut own = HashSet::from([
+        let mut own = Vec::from([
             &self.control,
             &self.first_bad,
             &self.sums.gradient.buffer,
@@ -148,6 +148,8 @@ impl Optimizer {
                 .chain(&self.cache.products)
                 .map(|slice| &slice.buffer),
         );
+        own.sort_unstable();
+        own.dedup();
         held += own.into_iter().map(|buffer| buffer.size()).sum::<u64>()
             + self.cache.step.as_ref().map_or(0, |step| step.table_bytes);
         Footprint {

@@ -1,7 +1,7 @@
 use super::segments::{Need, place, plane_len};
 use super::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestRunner};
 
 const DEFAULT: Limits =
     Limits { binding: 128 << 20, buffer: 256 << 20, alignment: 256, workgroups: 65535 };
@@ -24,6 +24,23 @@ fn pieces_of(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Piece
         })
     };
     tensors.iter().flat_map(of_tensor).collect()
+}
+
+/// Runs `check` on seeded inputs, and shrinks one that fails.
+fn for_all<S: Strategy>(cases: u32, inputs: S, check: impl Fn(S::Value)) {
+    let config = ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases,
+        max_shrink_iters: 50,
+        failure_persistence: None,
+        ..Default::default()
+    };
+    TestRunner::new(config)
+        .run(&inputs, |input| {
+            check(input);
+            Ok(())
+        })
+        .unwrap();
 }
 
 /// Checks every promise of a plan, and returns its windows.
@@ -56,51 +73,75 @@ fn checked_plan(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Wi
     windows
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn windows_are_legal(views in prop::collection::vec((0..900u64, [(0..2u32, 0..200u64), (0..2u32, 0..200u64), (0..2u32, 0..200u64)]), 1..8)) {
+#[test]
+fn windows_are_legal() {
+    let inputs = prop::collection::vec(
+        (0..900u64, [(0..2u32, 0..200u64), (0..2u32, 0..200u64), (0..2u32, 0..200u64)]),
+        1..8,
+    );
+    for_all(2000, inputs, |views| {
         let mut ends = [0; 2];
         let mut next = |len: u64, (buffer, gap): (u32, u64)| {
             ends[buffer as usize] += 4 * (gap + len);
             (buffer, ends[buffer as usize] - 4 * len)
         };
-        let tensors: Vec<_> = views.into_iter().map(|(len, places)| (len, places.map(|place| next(len, place)))).collect();
-        checked_plan(&tensors, 64, &Limits { binding: 4096, buffer: 1 << 20, alignment: 256, workgroups: 3 });
-    }
+        let tensors: Vec<_> = views
+            .into_iter()
+            .map(|(len, places)| (len, places.map(|place| next(len, place))))
+            .collect();
+        checked_plan(
+            &tensors,
+            64,
+            &Limits { binding: 4096, buffer: 1 << 20, alignment: 256, workgroups: 3 },
+        );
+    });
+}
 
-    #[test]
-    fn tiles_cover_a_tensor_once_wherever_it_is_cut(len in 0..5000u64, most_tiles in 1..5u64, cut_tiles in 0..12u64, run_len in prop::sample::select(vec![4, 8, 16])) {
+#[test]
+fn tiles_cover_a_tensor_once_wherever_it_is_cut() {
+    let inputs = (0..5000u64, 1..5u64, 0..12u64, prop::sample::select(vec![4, 8, 16]));
+    for_all(2000, inputs, |(len, most_tiles, cut_tiles, run_len)| {
         let tiling = Tiling::dense(len, 512, run_len);
         let middle = (cut_tiles * 512).min(len);
-        let stretches = [0..middle, middle..len].into_iter().flat_map(|range| tiling.stretches(range, most_tiles, run_len));
+        let stretches = [0..middle, middle..len]
+            .into_iter()
+            .flat_map(|range| tiling.stretches(range, most_tiles, run_len));
         let (mut end, mut count) = (0, 0);
         for tile in stretches.flat_map(|stretch| tiling.tiles(stretch)) {
-            prop_assert_eq!((tile.start, tiling.index_of(tile.start)), (end, count));
-            prop_assert!(tile.start.is_multiple_of(run_len) && tile.end - tile.start <= 512);
+            assert_eq!((tile.start, tiling.index_of(tile.start)), (end, count));
+            assert!(tile.start.is_multiple_of(run_len) && tile.end - tile.start <= 512);
             (end, count) = (tile.end, count + 1);
         }
-        prop_assert_eq!((end, count), (len, tiling.count()));
-    }
+        assert_eq!((end, count), (len, tiling.count()));
+    });
+}
 
-    #[test]
-    fn segments_fill_buffers_without_overlap(lens in prop::collection::vec(0..3000u64, 1..8), bytes in 1..14u64) {
-        let needs: Vec<_> = lens.iter().map(|&len| Need { tiling: Tiling::dense(len, 64, 4), bytes_per_element: bytes, scale_bytes_per_block: 4 }).collect();
+#[test]
+fn segments_fill_buffers_without_overlap() {
+    let inputs = (prop::collection::vec(0..3000u64, 1..8), 1..14u64);
+    for_all(2000, inputs, |(lens, bytes)| {
+        let needs: Vec<_> = lens
+            .iter()
+            .map(|&len| Need {
+                tiling: Tiling::dense(len, 64, 4),
+                bytes_per_element: bytes,
+                scale_bytes_per_block: 4,
+            })
+            .collect();
         let (placed, sizes) = place(&needs, 4096, u64::MAX);
         let mut used = vec![0; sizes.len()];
         for (segments, len) in placed.iter().zip(lens) {
             let mut end = 0;
             for segment in segments {
-                prop_assert_eq!((segment.elements.start, segment.offset), (end, used[segment.buffer]));
-                prop_assert!(end.is_multiple_of(64) && segment.offset.is_multiple_of(16));
+                assert_eq!((segment.elements.start, segment.offset), (end, used[segment.buffer]));
+                assert!(end.is_multiple_of(64) && segment.offset.is_multiple_of(16));
                 used[segment.buffer] += plane_len(&segment.elements) * bytes;
                 end = segment.elements.end;
             }
-            prop_assert_eq!(end, len);
+            assert_eq!(end, len);
         }
-        prop_assert!(sizes.iter().zip(used).all(|(size, used)| size.planes == used && used <= 4096));
-    }
+        assert!(sizes.iter().zip(used).all(|(size, used)| size.planes == used && used <= 4096));
+    });
 }
 
 #[test]

@@ -204,7 +204,7 @@ fn a_lost_device_is_an_error_and_the_checkpoint_resumes_on_a_new_one() {
     // The caller's own submits, as in a real loop, report nothing.
     let step = |_| {
         let mut encoder = doomed.encoder();
-        lost.optimizer.step(&mut encoder).map(|()| drop(doomed.queue().submit([encoder.finish()])))
+        lost.optimizer.step(&mut encoder).map(|()| _ = doomed.queue().submit([encoder.finish()]))
     };
     assert!(matches!((0..20).try_for_each(step), Err(Error::DeviceLost)));
     assert!(matches!(lost.optimizer.statistics().and_then(Readback::wait), Err(Error::DeviceLost)));

@@ -2,7 +2,7 @@
 
 use crate::support::*;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestRunner};
 use wgpu_optim::harness::{Layout, Sample, compare, recipe_for};
 use wgpu_optim::rules::{self, AdamW, Sgd};
 use wgpu_optim::{
@@ -112,55 +112,84 @@ fn tensors_of(gpu: &Gpu, dtype: Dtype, placed: &[Placed]) -> (Guarded, Vec<Tenso
     (guarded, tensors)
 }
 
-fn config(cases: u32) -> ProptestConfig {
-    ProptestConfig {
+/// Runs `check` on seeded inputs, and shrinks one that fails.
+fn for_all<S: Strategy>(cases: u32, inputs: S, check: impl Fn(S::Value)) {
+    let config = ProptestConfig {
         rng_seed: RngSeed::Fixed(2),
         cases,
         max_shrink_iters: 50,
         failure_persistence: None,
         ..Default::default()
-    }
+    };
+    TestRunner::new(config)
+        .run(&inputs, |input| {
+            check(input);
+            Ok(())
+        })
+        .unwrap();
 }
 
-proptest! {
-    #![proptest_config(config(100))]
-
-    #[test]
-    fn any_layout_and_groups_agree_with_the_reference(placed in placed(), names in prop::sample::subsequence(vec!["sgd", "nesterov", "adagrad", "adamw", "amsgrad", "lamb", "adafactor", "muon"], 3)) {
-        let mut recipe = Recipe::new(AdamW { lr: 0.05, ..AdamW::default() }).tuning(tiny_tiles()).clip_norm(3.0).ema(0.5).zero_grad(true);
+#[test]
+fn any_layout_and_groups_agree_with_the_reference() {
+    let inputs = (
+        placed(),
+        prop::sample::subsequence(
+            vec!["sgd", "nesterov", "adagrad", "adamw", "amsgrad", "lamb", "adafactor", "muon"],
+            3,
+        ),
+    );
+    for_all(100, inputs, |(placed, names)| {
+        let mut recipe = Recipe::new(AdamW { lr: 0.05, ..AdamW::default() })
+            .tuning(tiny_tiles())
+            .clip_norm(3.0)
+            .ema(0.5)
+            .zero_grad(true);
         for (group, name) in names.into_iter().enumerate() {
-            let members = placed.iter().enumerate().filter(|(_, placed)| placed.group == group && (name != "muon" || placed.shape.len() == 2));
+            let members = placed.iter().enumerate().filter(|(_, placed)| {
+                placed.group == group && (name != "muon" || placed.shape.len() == 2)
+            });
             let rule = rules::by_name(name).unwrap().with_lr(0.2 + 0.1 * group as f64).unwrap();
             recipe = recipe.group_of(name, members.map(|(index, _)| format!("t{index}")), rule);
         }
         let (guarded, tensors) = tensors_of(tiny_gpu(), Dtype::F32, &placed);
-        let errors = pollster::block_on(compare(tiny_gpu(), &recipe, &tensors, 3, |_, _, _| {})).unwrap();
-        prop_assert!(errors.by(Sample::worst).iter().all(|&error| error < 5e-5), "{errors:?}");
+        let errors =
+            pollster::block_on(compare(tiny_gpu(), &recipe, &tensors, 3, |_, _, _| {})).unwrap();
+        assert!(errors.by(Sample::worst).iter().all(|&error| error < 5e-5), "{errors:?}");
         guarded.assert_guards_intact(tiny_gpu());
-    }
+    });
 }
 
-proptest! {
-    #![proptest_config(config(40))]
-
-    /// Stochastic rounding, the norm and the 16-byte and word-by-word kernels all give one result.
-    #[test]
-    fn rounded_formats_give_the_same_bits_in_any_layout(placed in placed(), choice in 0..4usize) {
+/// Stochastic rounding, the norm and the 16-byte and word-by-word kernels all give one result.
+#[test]
+fn rounded_formats_give_the_same_bits_in_any_layout() {
+    let inputs = (placed(), 0..4usize);
+    for_all(40, inputs, |(placed, choice)| {
         let (dtype, storage) = [
             (Dtype::Bf16, Preset::Bf16.into()),
             (Dtype::Bf16, Preset::Compact24.into()),
             (Dtype::F32, Preset::State8.into()),
             (Dtype::F16, Storage { state: StateFormat::Block8, rounding: Rounding::Master }),
         ][choice];
-        let recipe = Recipe::new(AdamW { lr: 0.01, ..AdamW::default() }).storage(storage).tuning(tiny_tiles()).clip_norm(1.0).zero_grad(true);
+        let recipe = Recipe::new(AdamW { lr: 0.01, ..AdamW::default() })
+            .storage(storage)
+            .tuning(tiny_tiles())
+            .clip_norm(1.0)
+            .zero_grad(true);
         let (guarded, tensors) = tensors_of(tiny_gpu(), dtype, &placed);
-        let mut models = [Model::on(tiny_gpu(), &recipe, tensors), Model::typed(&recipe, &placed.iter().map(|placed| &placed.shape[..]).collect::<Vec<_>>(), dtype)];
+        let mut models = [
+            Model::on(tiny_gpu(), &recipe, tensors),
+            Model::typed(
+                &recipe,
+                &placed.iter().map(|placed| &placed.shape[..]).collect::<Vec<_>>(),
+                dtype,
+            ),
+        ];
         models.iter_mut().for_each(|model| model.random_steps(0..3));
-        prop_assert!(models[0].snapshot() == models[1].snapshot());
-        prop_assert_eq!(models[0].statistics(), models[1].statistics());
-        prop_assert_eq!(models[0].statistics().applied_steps, 3);
+        assert!(models[0].snapshot() == models[1].snapshot());
+        assert_eq!(models[0].statistics(), models[1].statistics());
+        assert_eq!(models[0].statistics().applied_steps, 3);
         guarded.assert_guards_intact(tiny_gpu());
-    }
+    });
 }
 
 #[test]
