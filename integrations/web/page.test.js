@@ -9,7 +9,7 @@ import { chromium } from "playwright-core";
 
 const OFFLINE = ["--disable-quic", "--disable-background-networking", "--disable-component-update"];
 const SOFTWARE_WEBGPU = ["--enable-unsafe-webgpu", "--use-webgpu-adapter=swiftshader"];
-const LONGEST_TASK_MS = 10 * 60 * 1000;
+const LONGEST_TASK_MS = 5 * 60 * 1000;
 
 let server, url;
 

@@ -43,7 +43,8 @@ fn store_vector_BUFFER(at: u32, bytes: i32, words: vec4u) {
         BUFFER[at + 3u] = words.w;
     }
     // A 16-bit tensor of odd length ends in half a word. No other view starts in the other half.
-    if RUN_LEN > 4u && bytes > 0 && bytes < 16 && (bytes & 2) != 0 {
+    // Each `&&` would be a branch, and with so many SwiftShader may never finish compiling.
+    if (RUN_LEN > 4u) & (bytes > 0) & (bytes < 16) & ((bytes & 2) != 0) {
         let last = u32(bytes) / 4u;
         BUFFER[at + last] = (BUFFER[at + last] & 0xffff0000u) | (words[last] & 0xffffu);
     }
