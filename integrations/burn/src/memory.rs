@@ -37,7 +37,7 @@ impl Lease {
 
     /// Whether `gpu` is the device that holds this memory. Burn does not tell, and wgpu takes a
     /// buffer of another instance for one of its own, or panics. So this reads a marker back.
-    pub fn is_on(mut self, gpu: &Gpu) -> Result<bool> {
+    pub fn is_on(&mut self, gpu: &Gpu) -> Result<bool> {
         // Each call has its own, since another device may still hold an earlier one.
         static CALLS: AtomicU16 = AtomicU16::new(0);
         let marker = [1.5, -2.25, 3.125, f32::from(CALLS.fetch_add(1, Ordering::Relaxed))];
