@@ -68,12 +68,10 @@ impl RuleSource {
     pub fn new(program: &Program) -> Result<Self> {
         check_names(program)?;
         // Editors on Windows may start a file with a byte-order mark, which WGSL does not allow.
+        let written = program.wgsl.trim_start_matches('\u{feff}').trim_end();
+        check_is_finished(program.name, written)?;
         let mut rule = Self {
-            text: format!(
-                "{}\n{}",
-                program.wgsl.trim_start_matches('\u{feff}'),
-                declarations(program)
-            ),
+            text: format!("{written}\n{}", declarations(program)),
             program: program.clone(),
         };
         let mut alone = rule.source(false, false);
@@ -134,6 +132,17 @@ impl RuleSource {
         // WGSL has no empty struct.
         fields.extend(fields.is_empty().then_some("unused"));
         fields
+    }
+}
+
+/// Text that stops in mid-function would run on into the library's, and be blamed there.
+fn check_is_finished(name: &str, text: &str) -> Result<()> {
+    match naga::front::wgsl::parse_str(text) {
+        Err(error) if error.location(text).is_some_and(|at| at.offset as usize >= text.len()) => {
+            let message = error.emit_to_string_with_path(text, &format!("{name}.wgsl"));
+            Err(Error::Shader { name: name.into(), message })
+        }
+        _ => Ok(()),
     }
 }
 
