@@ -41,6 +41,8 @@ struct Tile {
     // The length of each plane of the tile's state segment, and the tile's start in it.
     plane_len: u32,
     plane_offset: u32,
+    // Which of the bindings for the caller's buffers hold the tile.
+    bank: u32,
     // Word indices in the bindings: of the state segment, of the side storage, and otherwise of
     // the tile's first element.
     param: u32,

@@ -107,7 +107,7 @@ impl Optimizer {
     }
 
     /// Gives some tensors new views, matched by name. A gradient or a destination may come or go;
-    /// the shape, the types and the other features must stay. It costs well under a microsecond a
+    /// the shape, the types and the other features must stay. It costs about a microsecond a
     /// tensor, and the next step plans its dispatches again. After an error, nothing has changed.
     pub fn rebind(&mut self, tensors: impl IntoIterator<Item = Tensor>) -> Result<()> {
         let mut replaced = Vec::new();

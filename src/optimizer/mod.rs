@@ -23,7 +23,7 @@ pub use statistics::{Footprint, Statistics};
 pub use step::Weights;
 
 use crate::device::WORKING;
-use crate::plan::{Limits, Tiling};
+use crate::plan::{Limits, MOST_BANKS, Role, Tiling};
 use crate::rules::Definition;
 use crate::schedule::Position;
 use crate::shader::{Class, Form, abi};
@@ -73,6 +73,7 @@ pub struct Optimizer {
     entry_by_name: HashMap<String, usize>,
     group_by_name: HashMap<String, usize>,
     first_bad: wgpu::Buffer,
+    spare_banks: wgpu::Buffer,
     sums: Sums,
     kernels: Kernels,
     cache: passes::Cache,
@@ -179,6 +180,11 @@ impl Optimizer {
                 .map(|(index, group)| (group.name.clone(), index))
                 .collect(),
             first_bad: gpu.allocate("the first bad tensor", 4, WORKING)?,
+            spare_banks: gpu.allocate(
+                "spare bindings",
+                Role::CALLERS.len() as u64 * u64::from(MOST_BANKS) * limits.alignment,
+                WORKING,
+            )?,
             sums,
             kernels: Kernels::default(),
             cache: passes::Cache::default(),

@@ -111,6 +111,7 @@ impl Optimizer {
         let mut own = Vec::from([
             &self.control,
             &self.first_bad,
+            &self.spare_banks,
             &self.sums.gradient.buffer,
             &self.sums.probed.buffer,
         ]);

@@ -6,7 +6,7 @@ use super::sums::Purpose;
 use super::{Entry, Optimizer};
 use crate::codec::BLOCK;
 use crate::device::{Dispatch, Slice};
-use crate::plan::{ByRole, Piece, Role, Span, Tiling, Window, pack, segments};
+use crate::plan::{ByRole, MOST_BANKS, Piece, Role, Span, Tiling, Window, bundle, pack, segments};
 use crate::shader::{Binding, LARGEST_ENTRY, TilePass, Variant, Word};
 use crate::{Result, View, wgpu};
 use std::ops::Range;
@@ -28,10 +28,13 @@ struct Stretch<'a> {
     elements: Range<u64>,
 }
 
-/// Windows over some entries, each with the table of its tiles.
+/// The windows of one dispatch.
+type Bundle<'a> = Vec<Window<Key, &'a wgpu::Buffer>>;
+
+/// Windows over some entries, with the table of each dispatch's tiles.
 pub(super) struct Tiled<'a> {
     optimizer: &'a Optimizer,
-    windows: Vec<(Window<Key, &'a wgpu::Buffer>, Slice)>,
+    bundles: Vec<(Bundle<'a>, Slice)>,
 }
 
 /// The words of `view` that hold `elements`.
@@ -76,6 +79,7 @@ impl<'a> Stretch<'a> {
         words: &[Word],
         piece: &Piece<Key, &wgpu::Buffer>,
         window: &Window<Key, &wgpu::Buffer>,
+        bank: u64,
         scale_words: u64,
     ) {
         let (tiling, Range { start, end }) = (self.tiling, self.elements.clone());
@@ -89,6 +93,7 @@ impl<'a> Stretch<'a> {
             Word::Partial => (self.first_partial + tiling.index_of(start), 1),
             Word::PlaneLen => (segments::plane_len(&segment), 0),
             Word::PlaneOffset => (start - segment.start, tiling.tile_len),
+            Word::Bank => (bank, 0),
             Word::Place(role) => {
                 let place = piece.spans[role].map_or(0, |span| window.word_of(role, span).into());
                 match view_of(self.entry, role) {
@@ -110,16 +115,6 @@ impl<'a> Stretch<'a> {
             entry[len] = (tile.end - tile.start) as u32;
             table.extend_from_slice(&entry[..words.len().next_multiple_of(4)]);
             entry = std::array::from_fn(|index| entry[index].wrapping_add(steps[index]));
-        }
-    }
-}
-
-impl Window<Key, &wgpu::Buffer> {
-    fn variant(&self) -> Variant {
-        Variant {
-            homes: self.homes,
-            narrow: self.key.narrow,
-            workgroup_size: self.key.workgroup_size,
         }
     }
 }
@@ -174,47 +169,84 @@ impl Optimizer {
                 }
             }
         }
-        let windows = pack(&pieces, most_workgroups, &self.limits);
-        let table = |window: &Window<Key, _>| {
-            let class = &self.classes[window.key.class];
+        let bundles =
+            bundle(pack(&pieces, most_workgroups, &self.limits), most_workgroups, &self.limits);
+        let table = |bundle: &Bundle| {
+            let class = &self.classes[bundle[0].key.class];
             let (words, scale_words) =
-                (window.variant().words(class), class.scale_bytes_per_block() / 4);
+                (self.variant(bundle).words(class), class.scale_bytes_per_block() / 4);
             let mut table =
-                Vec::with_capacity(window.workgroups as usize * words.len().next_multiple_of(4));
-            for &piece in &window.pieces {
-                stretches[piece].write(&mut table, &words, &pieces[piece], window, scale_words);
+                Vec::with_capacity(workgroups(bundle) as usize * words.len().next_multiple_of(4));
+            for (bank, window) in (0..).zip(bundle) {
+                for &piece in &window.pieces {
+                    stretches[piece].write(
+                        &mut table,
+                        &words,
+                        &pieces[piece],
+                        window,
+                        bank,
+                        scale_words,
+                    );
+                }
             }
             table
         };
-        let tables = self.gpu.constant_tables("the table of tiles", windows.iter().map(table))?;
-        Ok(Tiled { optimizer: self, windows: windows.into_iter().zip(tables).collect() })
+        let tables = self.gpu.constant_tables("the table of tiles", bundles.iter().map(table))?;
+        Ok(Tiled { optimizer: self, bundles: bundles.into_iter().zip(tables).collect() })
+    }
+
+    /// A bundle of several gets every bank that fits, so that few kernels are compiled.
+    fn variant(&self, bundle: &Bundle) -> Variant {
+        let Window { key: Key { narrow, workgroup_size, .. }, homes, .. } = bundle[0];
+        Variant {
+            homes,
+            narrow,
+            workgroup_size,
+            banks: if bundle.len() > 1 { bundle[0].banks(&self.limits) } else { 1 },
+        }
+    }
+
+    /// Something to bind in a bank that no tile uses. No two are the same bytes.
+    fn spare_bank(&self, role: Role, bank: u32) -> Slice {
+        let place = role as u64 * u64::from(MOST_BANKS) + u64::from(bank);
+        Slice::from(&self.spare_banks).part(place * self.limits.alignment, 16)
     }
 }
 
+fn workgroups(bundle: &Bundle) -> u64 {
+    bundle.iter().map(|window| window.workgroups).sum()
+}
+
 impl Tiled<'_> {
-    /// One dispatch of `pass` for each window that needs it. `extra` replaces or adds a binding.
+    /// One dispatch of `pass` for each bundle that needs it. `extra` replaces or adds a binding.
     pub fn dispatches(
         &self,
         pass: TilePass,
         extra: Option<(Binding, &Slice)>,
     ) -> Result<Vec<Dispatch>> {
         let optimizer = self.optimizer;
-        let needed = self.windows.iter().filter(|(window, _)| {
-            pass != TilePass::Probe || optimizer.classes[window.key.class].rule.program.probes
+        let needed = self.bundles.iter().filter(|(bundle, _)| {
+            pass != TilePass::Probe || optimizer.classes[bundle[0].key.class].rule.program.probes
         });
         needed
-            .map(|(window, table)| {
-                let Key { family, class, .. } = window.key;
-                let key = KernelKey::Tile { class, pass, variant: window.variant() };
-                optimizer.dispatch(key, family, window.workgroups, |binding| match extra {
-                    Some((replaced, slice)) if replaced == binding => Some(slice.clone()),
-                    _ => of_window(window, table, binding),
+            .map(|(bundle, table)| {
+                let Key { family, class, .. } = bundle[0].key;
+                let key = KernelKey::Tile { class, pass, variant: optimizer.variant(bundle) };
+                optimizer.dispatch(key, family, workgroups(bundle), |binding| {
+                    match (binding, extra) {
+                        (_, Some((replaced, slice))) if replaced == binding => Some(slice.clone()),
+                        (Binding::Bank(role, bank), _) => match bundle.get(bank as usize) {
+                            Some(window) => of_window(window, table, Binding::Role(role)),
+                            None => Some(optimizer.spare_bank(role, bank)),
+                        },
+                        _ => of_window(&bundle[0], table, binding),
+                    }
                 })
             })
             .collect()
     }
 
     pub fn table_bytes(&self) -> u64 {
-        self.windows.iter().map(|(_, table)| table.size).sum()
+        self.bundles.iter().map(|(_, table)| table.size).sum()
     }
 }

@@ -1,12 +1,14 @@
 //! Turns tensors into tiles and binding windows. It is plain arithmetic on plain limits, so it is
 //! tested without a device.
 
+mod bundles;
 pub(crate) mod segments;
 #[cfg(test)]
 mod tests;
 mod tiles;
 mod windows;
 
+pub(crate) use bundles::{MOST_BANKS, bundle};
 pub(crate) use tiles::{Tiling, cut};
 pub(crate) use windows::{ByRole, Piece, Role, Span, Window, pack};
 
@@ -55,6 +57,8 @@ pub(crate) struct Limits {
     pub alignment: u64,
     /// Workgroups along one dimension of a dispatch.
     pub workgroups: u32,
+    /// Storage bindings in one kernel.
+    pub storage_buffers: u32,
 }
 
 impl From<&wgpu::Limits> for Limits {
@@ -64,6 +68,7 @@ impl From<&wgpu::Limits> for Limits {
             binding: limits.max_storage_buffer_binding_size.min(1 << 31) & !15,
             buffer: limits.max_buffer_size & !15,
             alignment: u64::from(limits.min_storage_buffer_offset_alignment).max(16),
+            storage_buffers: limits.max_storage_buffers_per_shader_stage,
             workgroups: limits.max_compute_workgroups_per_dimension,
         }
     }

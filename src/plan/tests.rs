@@ -3,8 +3,13 @@ use super::*;
 use proptest::prelude::*;
 use proptest::test_runner::{RngSeed, TestRunner};
 
-const DEFAULT: Limits =
-    Limits { binding: 128 << 20, buffer: 256 << 20, alignment: 256, workgroups: 65535 };
+const DEFAULT: Limits = Limits {
+    binding: 128 << 20,
+    buffer: 256 << 20,
+    alignment: 256,
+    workgroups: 65535,
+    storage_buffers: 8,
+};
 
 /// A tensor's length, and the buffer and offset of its parameters, gradient and output.
 type Placement = (u64, [(u32, u64); 3]);
@@ -70,6 +75,18 @@ fn checked_plan(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Wi
             assert_eq!(binding.start + 4 * u64::from(window.word_of(role, span)), span.start);
         }
     }
+    for bundle in bundle(windows.clone(), limits.table_len(64), limits) {
+        let bindings: Vec<_> =
+            bundle.iter().flat_map(|window| window.bindings.iter()).map(|(_, span)| span).collect();
+        assert!(bundle.len() == 1 || bindings.len() + 3 <= limits.storage_buffers as usize);
+        assert!(
+            bindings
+                .iter()
+                .enumerate()
+                .all(|(index, span)| bindings[..index].iter().all(|other| !span.overlaps(*other)))
+        );
+        assert!(bundle.iter().map(|window| window.workgroups).sum::<u64>() <= limits.table_len(64));
+    }
     windows
 }
 
@@ -92,7 +109,13 @@ fn windows_are_legal() {
         checked_plan(
             &tensors,
             64,
-            &Limits { binding: 4096, buffer: 1 << 20, alignment: 256, workgroups: 3 },
+            &Limits {
+                binding: 4096,
+                buffer: 1 << 20,
+                alignment: 256,
+                workgroups: 3,
+                storage_buffers: 16,
+            },
         );
     });
 }

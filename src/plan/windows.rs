@@ -32,7 +32,7 @@ impl Role {
         Self::Side,
     ];
     /// The roles that lie in the caller's buffers, and so may share one.
-    const CALLERS: [Self; 3] = [Self::Param, Self::Grad, Self::Output];
+    pub const CALLERS: [Self; 3] = [Self::Param, Self::Grad, Self::Output];
 }
 
 /// At most one `T` for each role.
@@ -72,7 +72,7 @@ pub(crate) struct Span<B> {
 }
 
 impl<B: Copy + Eq> Span<B> {
-    fn union(self, other: Self) -> Self {
+    pub(super) fn union(self, other: Self) -> Self {
         Self { start: self.start.min(other.start), end: self.end.max(other.end), ..self }
     }
 

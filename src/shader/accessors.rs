@@ -22,12 +22,35 @@ fn for_access(template: &str, access: Access) -> &str {
     }
 }
 
+/// The functions of a binding called `name`, which pass each call on to the tile's bank.
+fn choose_bank(name: &str, banks: u32, access: Access) -> String {
+    let switch = |call: &str| {
+        let case = |bank| {
+            format!(
+                "case {bank}u{} {{ {} }}\n",
+                if bank == 0 { ", default" } else { "" },
+                call.replace('#', &format!("{name}{bank}"))
+            )
+        };
+        format!("switch tile.bank {{\n{}}}", (0..banks).map(case).collect::<String>())
+    };
+    let (load, store) =
+        (switch("return load_#(at, most, bytes);"), switch("store_#(at, most, bytes, words);"));
+    let functions = format!(
+        "fn load_{name}(at: u32, most: u32, bytes: u32) -> Words {{ {load} }}\n\
+         // Writing\n\
+         fn store_{name}(at: u32, most: u32, bytes: u32, words: Words) {{ {store} }}"
+    );
+    for_access(&functions, access).into()
+}
+
 /// The roles that one kernel has bound.
 pub(super) struct Bound<'a> {
     pub class: &'a Class,
     /// For each role that the kernel uses, the role whose binding holds it.
     pub homes: ByRole<Role>,
     pub narrow: bool,
+    pub banks: u32,
     pub access: &'a dyn Fn(Role) -> Access,
 }
 
@@ -56,13 +79,18 @@ impl Bound<'_> {
                 } else {
                     ("vec4u", wgsl!("access/wide"))
                 };
-                source.bind(
-                    Binding::Role(home),
-                    access,
-                    &format!("{name}_words: array<{element}>"),
-                );
-                source
-                    .add(for_access(template, access).replace("BUFFER", &format!("{name}_words")));
+                let name = format!("{name}_words");
+                let mut bind = |binding, name: &str| {
+                    source.bind(binding, access, &format!("{name}: array<{element}>"));
+                    source.add(for_access(template, access).replace("BUFFER", name));
+                };
+                if self.banks > 1 && Role::CALLERS.contains(&home) {
+                    (0..self.banks)
+                        .for_each(|bank| bind(Binding::Bank(home, bank), &format!("{name}{bank}")));
+                    source.add(choose_bank(&name, self.banks, access));
+                } else {
+                    bind(Binding::Role(home), &name);
+                }
             }
         }
     }

@@ -181,7 +181,13 @@ impl Class {
             _ => Write,
         };
         let homes = ByRole::from_fn(|role| variant.homes[role].filter(|_| uses(role)));
-        let bound = Bound { class: self, homes, narrow: variant.narrow, access: &access };
+        let bound = Bound {
+            class: self,
+            homes,
+            narrow: variant.narrow,
+            banks: variant.banks,
+            access: &access,
+        };
 
         let rounded_state = form.storage.state != crate::StateFormat::F32;
         let mut source = if pass == TilePass::Measure {

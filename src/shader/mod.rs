@@ -45,6 +45,8 @@ pub(crate) enum Binding {
     Arguments,
     RawClipValue,
     Role(Role),
+    /// One of the bindings of a role that has several.
+    Bank(Role, u32),
     Left,
     Right,
     Product,

@@ -12,6 +12,8 @@ pub(crate) struct Variant {
     /// Whether the caller's buffers are reached word by word.
     pub narrow: bool,
     pub workgroup_size: u32,
+    /// How many bindings each of the caller's roles has.
+    pub banks: u32,
 }
 
 /// A field of the WGSL struct `Tile`, where each is explained.
@@ -23,6 +25,7 @@ pub(crate) enum Word {
     Partial,
     PlaneLen,
     PlaneOffset,
+    Bank,
     Place(Role),
 }
 
@@ -42,6 +45,7 @@ impl Variant {
             (Word::Partial, measures || class.rule.program.probes),
             (Word::PlaneLen, planes),
             (Word::PlaneOffset, planes),
+            (Word::Bank, self.banks > 1),
         ];
         let head = head.into_iter().filter_map(|(word, needed)| needed.then_some(word));
         head.chain(self.homes.iter().map(|(role, _)| Word::Place(role))).collect()

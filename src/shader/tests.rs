@@ -44,7 +44,10 @@ fn validate_tile_kernels(class: &Class, narrow: bool, shared: bool) {
             }
         };
         let homes = ByRole::from_fn(|role| has(role).then(|| home(role)));
-        validate(&class.tile_kernel(pass, Variant { homes, narrow, workgroup_size: 64 }));
+        validate(&class.tile_kernel(
+            pass,
+            Variant { homes, narrow, workgroup_size: 64, banks: if narrow { 2 } else { 1 } },
+        ));
     }
 }
 

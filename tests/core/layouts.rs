@@ -216,6 +216,25 @@ fn sums_over_a_tensor_are_right_when_it_spans_bindings() {
 }
 
 #[test]
+fn small_tensors_in_buffers_of_their_own_share_dispatches() {
+    let roomy =
+        open(wgpu::Limits { max_storage_buffers_per_shader_stage: 16, ..Default::default() });
+    let shapes = shapes(&[&[40usize, 25] as &[_]; 23]);
+    let recipe = Recipe::new(rules::Lamb { lr: 0.3, ..Default::default() }).zero_grad(true);
+    let mut in_an_arena =
+        Model::on(gpu(), &recipe, Layout::Arena.allocate(gpu(), &shapes, Dtype::F32).unwrap());
+    in_an_arena.random_steps(0..3);
+    // Beside `prepare` and `norms`, the passes that measure, probe and update.
+    for (gpu, dispatches) in [(gpu(), 2 + 6 + 2 * 12), (&roomy, 2 + 3 + 2 * 4)] {
+        let mut model =
+            Model::on(gpu, &recipe, Layout::Separate.allocate(gpu, &shapes, Dtype::F32).unwrap());
+        model.random_steps(0..3);
+        assert!(model.snapshot() == in_an_arena.snapshot());
+        assert_eq!(model.optimizer.footprint().dispatches, dispatches);
+    }
+}
+
+#[test]
 fn a_dispatch_may_have_more_than_65535_workgroups() {
     let recipe = Recipe::new(Sgd { lr: 0.5, ..Sgd::default() })
         .skip_non_finite(false)
