@@ -17,8 +17,12 @@ impl Twin for Adam {
                 let g = g + l2 * *p;
                 *m = beta1 * *m + (1.0 - beta1) * g;
                 *v = beta2 * *v + (1.0 - beta2) * g * g;
-                *largest = largest.max(*v);
-                let v = if self.amsgrad { *largest } else { *v };
+                let v = if self.amsgrad {
+                    *largest = largest.max(*v);
+                    *largest
+                } else {
+                    *v
+                };
                 (*m / first / root_with_eps(v / second, self.eps, self.eps_in_sqrt), *m * g > 0.0)
             },
         );
