@@ -51,7 +51,7 @@ mod schedule;
 mod shader;
 mod tensor;
 
-pub use checkpoint::{Contents, Loaded};
+pub use checkpoint::{Contents, Loaded, saved_shapes};
 pub use device::{Arena, Gpu, Readback};
 pub use error::{Error, Result};
 pub use format::{Dtype, Preset, Quantity, Rounding, StateFormat, Storage, codec};

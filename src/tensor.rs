@@ -181,8 +181,9 @@ impl Tensor {
     }
 
     /// Writes the new values to `destination` and leaves the old ones alone, for callers whose
-    /// tensors are immutable. It takes the place of a copy. Before the next step,
-    /// [`rebind`](crate::Optimizer::rebind) the tensor to where its values now lie.
+    /// tensors are immutable. It takes the place of a copy. After each step or switch of weights,
+    /// [`rebind`](crate::Optimizer::rebind) the tensor to where its values now lie; until then,
+    /// calls that need them return an error.
     #[must_use]
     pub fn with_destination(self, destination: View) -> Self {
         Self { output: Some(Output::Destination(destination)), ..self }
@@ -223,6 +224,14 @@ impl Tensor {
 
     pub(crate) fn len(&self) -> u64 {
         self.values.len
+    }
+
+    pub(crate) fn has_destination(&self) -> bool {
+        matches!(self.output, Some(Output::Destination(_)))
+    }
+
+    pub(crate) fn copy(&self) -> Option<&View> {
+        self.output.as_ref().filter(|_| !self.has_destination()).map(Output::view)
     }
 
     pub(crate) fn row_count(&self) -> u64 {

@@ -27,22 +27,28 @@ def runs() -> dict[str, torch.Tensor]:
     def new_model() -> torch.nn.ParameterDict:
         return torch.nn.ParameterDict({name: out[f"start/{name}"].clone() for name in SHAPES})
 
-    def train(model: torch.nn.Module, optimizer: torch.optim.Optimizer, steps: range) -> None:
+    def train(model: torch.nn.Module, scheduler: lr.LRScheduler, steps: range) -> None:
         for step in steps:
             for name, param in model.named_parameters():
                 param.grad = out[f"grad/{step}/{name}"]
-            optimizer.step()
+            scheduler.optimizer.step()
+            scheduler.step()
 
+    # This run has a schedule, and a tensor that is frozen until it has moved.
     unbroken = new_model()
     optimizer = torch.optim.AdamW(unbroken.parameters(), 0.01, (0.85, 0.99), weight_decay=0.2)
-    train(unbroken, optimizer, range(5))
-    to_wgpu(unbroken, optimizer, str(FIXTURES / "from_pytorch.safetensors"))
-    train(unbroken, optimizer, range(5, 10))
+    scheduler = lr.ExponentialLR(optimizer, 0.9)
+    train(torch.nn.ParameterDict({"t0": unbroken["t0"]}), scheduler, range(5))
+    to_wgpu(unbroken, optimizer, 5, str(FIXTURES / "from_pytorch.safetensors"))
+    train(unbroken, scheduler, range(5, 10))
 
     imported = new_model()
     optimizer = torch.optim.AdamW(imported.parameters())
-    from_wgpu(imported, optimizer, str(FIXTURES / "v1_adamw.safetensors"))
-    train(imported, optimizer, range(5, 10))
+    steps_taken = from_wgpu(imported, optimizer, str(FIXTURES / "v1_adamw.safetensors"))
+    scheduler = lr.ExponentialLR(optimizer, 0.9)
+    for _ in range(steps_taken):
+        scheduler.step()
+    train(imported, scheduler, range(5, 10))
 
     table = new_model()["t0"]
     sparse_adam = torch.optim.SparseAdam([table], lr=0.01, eps=1e-12)

@@ -89,7 +89,7 @@ impl Trainer {
         let forward = pass.forward.iter().chain(curvature).chain([&pass.loss]);
         record(&mut encoder, forward.chain(&pass.backward));
         self.optimizer.step(&mut encoder)?;
-        self.gpu.submit(encoder).map(drop)
+        self.gpu.submit(encoder)
     }
 
     /// Scores the model as it would be shipped, which for a schedule-free rule is not as it trains.
@@ -122,6 +122,6 @@ impl Trainer {
     fn use_weights(&mut self, weights: Weights) -> Result<()> {
         let mut encoder = self.gpu.encoder();
         self.optimizer.use_weights(&mut encoder, weights)?;
-        self.gpu.submit(encoder).map(drop)
+        self.gpu.submit(encoder)
     }
 }

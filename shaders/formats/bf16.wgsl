@@ -1,5 +1,6 @@
 // bf16, as the low 16 bits of each word.
 
+const EXPONENTS_bf16 = 0x7f807f80u;
 // The last place of a value whose exponent bits stand for 1, and the least such value that counts.
 const LAST_PLACE_bf16 = 0x1p-7f;
 const LEAST_POWER_bf16 = 0x1p-100f;

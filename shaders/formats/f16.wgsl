@@ -1,6 +1,7 @@
 // IEEE half precision, as the low 16 bits of each word. The built-in conversions may round either
 // way, flush subnormals or give NaN out of range, so this is integer code.
 
+const EXPONENTS_f16 = 0x7c007c00u;
 const LAST_PLACE_f16 = 0x1p-10f;
 const LEAST_POWER_f16 = 0x1p-14f;
 

@@ -2,6 +2,9 @@
 alias Quads = mat4x4f;
 alias Words = array<vec4u, 4>;
 
+// The exponent bits in a word.
+const EXPONENTS_f32 = 0x7f800000u;
+
 // Every float format has the same three functions: unpack, nearest and dither.
 
 fn unpack_f32(words: Words) -> Quads {

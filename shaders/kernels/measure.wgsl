@@ -2,16 +2,23 @@
 
 struct Measured {
     squares: vec4f,
-    // The bits of the largest size. Arithmetic cannot be trusted to notice a NaN.
-    largest: u32,
+    largest: f32,
+    // A word's sign bits are set where an exponent was all ones. Once a NaN or an infinity is a
+    // float, WGSL promises nothing about it, so this test is on the raw words.
+    non_finite: u32,
+}
+
+fn non_finite_bits(words: vec4u) -> u32 {
+    let carried = (words & vec4(GRAD_EXPONENTS)) + (GRAD_EXPONENTS & ~(GRAD_EXPONENTS << 1u));
+    return (carried.x | carried.y) | (carried.z | carried.w);
 }
 
 fn measure_quad(raw: vec4f, so_far: Measured) -> Measured {
-    let sizes = bitcast<vec4u>(raw) & vec4(0x7fffffffu);
+    let sizes = abs(raw);
     let limit = min(raw_clip_value.x, 1e37 / max(control.loss_scale, 1.0)) * control.loss_scale;
     let clipped = select(raw, clamp(raw, vec4(-limit), vec4(limit)), CLIPS_VALUE);
-    let largest = max(max(sizes.x, sizes.y), max(sizes.z, sizes.w));
-    return Measured(so_far.squares + squares_of(clipped), max(largest, so_far.largest));
+    let largest = max(max(max(sizes.x, sizes.y), max(sizes.z, sizes.w)), so_far.largest);
+    return Measured(so_far.squares + squares_of(clipped), largest, so_far.non_finite);
 }
 
 fn measure_run(words: Words, so_far: Measured) -> Measured {
@@ -23,6 +30,8 @@ fn measure_run(words: Words, so_far: Measured) -> Measured {
     if RUN_LEN > 8u {
         measured = measure_quad(raw[3], measure_quad(raw[2], measured));
     }
+    measured.non_finite |= (non_finite_bits(words[0]) | non_finite_bits(words[1]))
+        | (non_finite_bits(words[2]) | non_finite_bits(words[3]));
     return measured;
 }
 
@@ -54,12 +63,8 @@ fn main(
         }
     }
     // Under a scale below 1, a finite gradient can still overflow when it is unscaled.
-    let most = select(
-        0x7f7fffffu,
-        bitcast<u32>(3.4e38 * min(control.loss_scale, 1.0)),
-        control.loss_scale < 1.0,
-    );
-    let bad = measured.largest > most;
+    let overflows = control.loss_scale < 1.0 && measured.largest > 3.4e38 * control.loss_scale;
+    let bad = overflows || (measured.non_finite & (GRAD_EXPONENTS << 1u) & ~GRAD_EXPONENTS) != 0u;
     if bad {
         atomicMax(&first_bad, ~members[tile.member].index);
     }

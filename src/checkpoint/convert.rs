@@ -29,6 +29,15 @@ pub(super) struct Transfer {
     hidden: Option<Array>,
     saved_hidden: Option<Saved>,
     dtype: Dtype,
+    /// Whether the file leaves some arrays to start from the parameters.
+    pub starts_afresh: bool,
+}
+
+/// What the file as a whole holds.
+#[derive(Clone, Copy)]
+pub(super) struct Holdings {
+    pub parameters: bool,
+    pub averages: bool,
 }
 
 fn find(
@@ -41,7 +50,7 @@ fn find(
     use safetensors::Dtype::{BF16, I8, U8};
     let (key, scale_key) = (key(name, entry.tensor.name()), scale_key(name, entry.tensor.name()));
     let dtype = file.expect(&key, shape)?;
-    let is_state = ![Array::PARAM, Array::AVERAGE, Plane::MASTER, Plane::REMAINDER].contains(&name);
+    let is_state = !Array::holds_weights(name);
     let coding = match FLOATS.iter().find(|pair| pair.1 == dtype) {
         _ if name == Plane::REMAINDER => (dtype == I8)
             .then_some(Coding::Remainder)
@@ -120,22 +129,34 @@ impl Transfer {
     pub fn plan(
         optimizer: &Optimizer,
         entry: &Entry,
-        has_parameters: bool,
+        step: u32,
+        holdings: Holdings,
         file: &TensorFile<impl Read + Seek>,
         used: &mut HashSet<String>,
     ) -> Result<Self> {
         let tensor = &entry.tensor;
-        let (mut arrays, mut hidden) = (Vec::new(), None);
-        for array in optimizer.arrays(entry) {
+        let saved = |array: &Array| file.has(&key(array.name, tensor.name()));
+        let wanted = optimizer.arrays(entry);
+        // PyTorch has no state for a tensor that never took a step.
+        let stateless = step == 0
+            && !wanted.iter().any(|array| !Array::holds_weights(array.name) && saved(array));
+        let (mut arrays, mut hidden, mut starts_afresh) = (Vec::new(), None, false);
+        for array in wanted {
+            let left_out =
+                if array.name == Array::AVERAGE { !holdings.averages } else { stateless };
             if [Plane::MASTER, Plane::REMAINDER].contains(&array.name) {
                 hidden = Some(array);
+            } else if left_out && holdings.parameters {
+                starts_afresh = true;
             } else {
                 let saved = find(array.name, entry, &array.shape, file, used)?;
                 arrays.push((array, saved));
             }
         }
+        // An average that this recipe does not keep is passed over.
+        used.insert(key(Array::AVERAGE, tensor.name()));
         let mut param = None;
-        if has_parameters {
+        if holdings.parameters {
             tensor.values.check(wgpu::BufferUsages::COPY_DST, || tensor.describe("values"))?;
             param = Some((
                 Array::of_view(Array::PARAM, tensor.shape(), &tensor.values),
@@ -147,10 +168,11 @@ impl Transfer {
             .find(|name| file.has(&key(name, tensor.name())));
         let saved_hidden =
             saved_hidden.map(|name| find(name, entry, tensor.shape(), file, used)).transpose()?;
-        Ok(Self { arrays, param, hidden, saved_hidden, dtype: tensor.values.dtype })
+        Ok(Self { arrays, param, hidden, saved_hidden, dtype: tensor.values.dtype, starts_afresh })
     }
 
-    pub fn run(&self, gpu: &Gpu, file: &mut TensorFile<impl Read + Seek>) -> Result<()> {
+    /// Loads the state and the average.
+    pub fn load_arrays(&self, gpu: &Gpu, file: &mut TensorFile<impl Read + Seek>) -> Result<()> {
         let (blocked, plain): (Vec<_>, Vec<_>) =
             self.arrays.iter().partition(|(array, _)| matches!(array.coding, Coding::Block8(..)));
         for (array, saved) in plain {
@@ -158,7 +180,11 @@ impl Transfer {
                 Ok(saved.read_as(array.coding, file, elements)?.0)
             })?;
         }
-        load_blocked(gpu, &blocked, file)?;
+        load_blocked(gpu, &blocked, file)
+    }
+
+    /// Loads the parameters and their hidden bits.
+    pub fn load_weights(&self, gpu: &Gpu, file: &mut TensorFile<impl Read + Seek>) -> Result<()> {
         if let Some((array, saved)) = &self.param {
             let same = saved.coding == array.coding;
             write_chunks(gpu, array, |elements| {

@@ -1,6 +1,6 @@
 //! Checks a checkpoint against an optimizer, and only then loads it.
 
-use super::convert::Transfer;
+use super::convert::{Holdings, Transfer};
 use super::file::TensorFile;
 use super::{Contents, Loaded, MANIFEST_KEY, Manifest, STEP, VERSION, key};
 use crate::optimizer::{Array, Entry, check_lr_factor};
@@ -8,7 +8,7 @@ use crate::rules::{Definition, Rule};
 use crate::schedule::Position;
 use crate::shader::abi;
 use crate::{Error, LossScale, Optimizer, Result, Stages};
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::io::{Read, Seek};
 
 type Replacement = (usize, Box<dyn Rule>, Definition);
@@ -38,23 +38,31 @@ impl Optimizer {
         self.check_stages(&stages)?;
         let lr_factor = check_lr_factor(manifest.lr_factor.unwrap_or(1.0))?;
 
-        let has_parameters =
-            self.tensors().any(|tensor| file.has(&key(Array::PARAM, tensor.name())));
+        let has = |array| self.tensors().any(|tensor| file.has(&key(array, tensor.name())));
+        let holdings = Holdings { parameters: has(Array::PARAM), averages: has(Array::AVERAGE) };
+        if !holdings.parameters {
+            // The training weights would be lost with the average that holds them.
+            self.check_training()?;
+        }
         let mut used = HashSet::new();
         let mut counters = vec![Vec::new(); self.families.len()];
         let mut transfers = Vec::new();
         for entry in &self.entries {
-            transfers.push(Transfer::plan(self, entry, has_parameters, &file, &mut used)?);
-            counters[entry.family].push(self.saved_counter(entry, &mut file, &mut used)?);
+            let counter = self.saved_counter(entry, &mut file, &mut used)?;
+            transfers.push(Transfer::plan(self, entry, counter.step, holdings, &file, &mut used)?);
+            counters[entry.family].push(counter);
         }
         if let Some(extra) = file.keys().into_iter().find(|key| !used.contains(key)) {
-            return Err(file.error(format_args!("has {extra:?}, for which this optimizer has no place; build it with the same tensors, rule and stages")));
+            let remedy = "build it with the same tensors and rules";
+            return Err(
+                file.error(format_args!("has {extra:?}, which has no place here; {remedy}"))
+            );
         }
         let most_steps = counters.iter().flatten().map(|counter| counter.step).max().unwrap_or(0);
         let control = self.saved_control(&manifest, &stages, most_steps, &file)?;
 
         for transfer in &transfers {
-            transfer.run(&self.gpu, &mut file)?;
+            transfer.load_weights(&self.gpu, &mut file)?;
         }
         for (family, counters) in self.families.iter().zip(&counters) {
             self.gpu.write_bytes(&family.counters.buffer, 0, bytemuck::cast_slice(counters))?;
@@ -66,7 +74,13 @@ impl Optimizer {
         self.recipe.seed = manifest.seed.unwrap_or(self.recipe.seed);
         self.position = manifest.schedule.unwrap_or_else(|| Position::at(most_steps.into()));
         self.resume(&control)?;
-        let contents = if has_parameters { Contents::StateAndParameters } else { Contents::State };
+        let fresh = (0..transfers.len()).filter(|&index| transfers[index].starts_afresh);
+        self.start_afresh(&fresh.collect::<Vec<_>>())?;
+        for transfer in &transfers {
+            transfer.load_arrays(&self.gpu, &mut file)?;
+        }
+        let contents =
+            if holdings.parameters { Contents::StateAndParameters } else { Contents::State };
         Ok(Loaded { contents, schedule_step: self.position.step })
     }
 
@@ -124,14 +138,15 @@ impl Optimizer {
                     file.error(format_args!("has {value} as {key:?}, which is no step count"))
                 );
             }
-            used.insert(key);
             Ok::<_, Error>(value)
         };
         let mut counter = abi::Counter { step: number(STEP)? as u32, ..Default::default() };
         for (value, name) in counter.scalars.iter_mut().zip(&self.class(entry).rule.program.scalars)
         {
-            *value = number(name)? as f32;
+            *value = if counter.step == 0 { 0.0 } else { number(name)? as f32 };
         }
+        let scalars = &self.class(entry).rule.program.scalars;
+        used.extend(scalars.iter().chain([&STEP]).map(|name| key(name, entry.tensor.name())));
         Ok(counter)
     }
 
@@ -174,13 +189,26 @@ impl Optimizer {
     }
 }
 
+/// The shape of each parameter in a checkpoint that holds them. A run whose rows were remapped needs
+/// these to build the optimizer that loads it.
+pub fn saved_shapes(reader: impl Read + Seek) -> Result<BTreeMap<String, Vec<usize>>> {
+    let (file, prefix) = (TensorFile::open(reader, "checkpoint")?, key(Array::PARAM, ""));
+    read_manifest(&file)?;
+    let keys = file.keys();
+    let params = keys.iter().filter_map(|key| Some((key, key.strip_prefix(&prefix)?)));
+    let shapes = params.map(|(key, name)| Ok((name.to_owned(), file.info(key)?.shape.clone())));
+    let shapes = shapes.collect::<Result<BTreeMap<_, _>>>()?;
+    if shapes.is_empty() { Err(file.error("holds no parameters")) } else { Ok(shapes) }
+}
+
 fn read_manifest(file: &TensorFile<impl Read + Seek>) -> Result<Manifest> {
     let damaged = |error| file.error(format_args!("has damaged metadata: {error}"));
     let json: serde_json::Value =
         serde_json::from_str(file.text(MANIFEST_KEY)?).map_err(damaged)?;
     match json["version"].as_u64() {
         Some(version) if version == 0 || version > VERSION.into() => {
-            Err(file.error(format_args!("has the format version {version}, and this release reads 1 to {VERSION}; upgrade wgpu-optim")))
+            let known = format!("this release reads 1 to {VERSION}; upgrade wgpu-optim");
+            Err(file.error(format_args!("has the format version {version}, and {known}")))
         }
         _ => serde_json::from_value(json).map_err(damaged),
     }

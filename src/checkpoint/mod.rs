@@ -7,6 +7,7 @@ mod save;
 
 #[cfg(feature = "harness")]
 pub(crate) use file::TensorFile;
+pub use load::saved_shapes;
 
 use crate::Stages;
 use crate::rules::Options;

@@ -188,6 +188,9 @@ impl Optimizer {
 
     /// `counters` are those of every family, one family after another.
     fn items(&self, counters: &[abi::Counter], contents: Contents) -> Result<Vec<Item>> {
+        if contents == Contents::StateAndParameters {
+            self.check_rebound()?;
+        }
         let mut items = Vec::new();
         for (&index, counter) in
             self.families.iter().flat_map(|family| &family.entries).zip(counters)

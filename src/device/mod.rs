@@ -132,8 +132,15 @@ impl Gpu {
     }
 
     /// Submits `encoder`. What wgpu rejects comes back as an error instead of a panic.
-    pub fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::SubmissionIndex> {
-        self.guarded(|| self.queue().submit([encoder.finish()]))
+    pub fn submit(&self, encoder: wgpu::CommandEncoder) -> Result<()> {
+        self.submit_to_wait(encoder).map(drop)
+    }
+
+    /// Submits `encoder`, and returns the poll that waits for it.
+    #[allow(clippy::useless_conversion, reason = "only wgpu 31 gives the index as an option")]
+    pub(crate) fn submit_to_wait(&self, encoder: wgpu::CommandEncoder) -> Result<wgpu::PollType> {
+        let submission_index = self.guarded(|| self.queue().submit([encoder.finish()]).into())?;
+        Ok(wgpu::PollType::Wait { submission_index, timeout: None })
     }
 
     /// `len` zeros in a buffer of their own, which kernels and the host can read and write.
@@ -191,37 +198,38 @@ impl Gpu {
         )?;
         let descriptor =
             wgpu::BufferDescriptor { label: Some(what), size, usage, mapped_at_creation };
-        let refusal = self.device().push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-        let buffer = self.device().create_buffer(&descriptor);
-        match caught(refusal) {
-            Some(_) => Err(Error::Allocation { what: what.into(), bytes: size }),
-            None => Ok(buffer),
+        match self
+            .catching(wgpu::ErrorFilter::OutOfMemory, || self.device().create_buffer(&descriptor))
+        {
+            Ok(buffer) => Ok(buffer),
+            Err(_) => Err(Error::Allocation { what: what.into(), bytes: size }),
         }
     }
 
     /// Runs wgpu calls so that their validation errors are returned instead of panicking.
     pub(crate) fn guarded<T>(&self, calls: impl FnOnce() -> T) -> Result<T> {
-        // A browser reports too late to return it, and a scope would hide its message.
+        self.catching(wgpu::ErrorFilter::Validation, calls).map_err(|error| {
+            // Everything made on a lost device is invalid, and wgpu reports that instead.
+            let probe = self.upload("a probe", &[], BufferUsages::COPY_SRC);
+            probe.err().unwrap_or(Error::Wgpu(error.to_string()))
+        })
+    }
+
+    fn catching<T>(
+        &self,
+        filter: wgpu::ErrorFilter,
+        calls: impl FnOnce() -> T,
+    ) -> Result<T, wgpu::Error> {
+        // Native backends know the error at once. A browser reports too late to return it, and a
+        // scope would hide its message.
         if cfg!(target_arch = "wasm32") {
             return Ok(calls());
         }
-        let scope = self.device().push_error_scope(wgpu::ErrorFilter::Validation);
+        let scope = self.device().push_error_scope(filter);
         let value = calls();
-        match caught(scope) {
-            None => Ok(value),
-            // Everything made on a lost device is invalid, and wgpu reports that instead.
-            Some(error) => Err(self
-                .upload("a probe", &[], BufferUsages::COPY_SRC)
-                .err()
-                .unwrap_or(Error::Wgpu(error.to_string()))),
+        match std::pin::pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(error)) => Err(error),
+            _ => Ok(value),
         }
-    }
-}
-
-/// The scope's error, which native backends know at once.
-fn caught(scope: wgpu::ErrorScopeGuard) -> Option<wgpu::Error> {
-    match std::pin::pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
-        Poll::Ready(error) => error,
-        Poll::Pending => None,
     }
 }

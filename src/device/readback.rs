@@ -17,7 +17,7 @@ const STAGING_BYTES: u64 = 64 << 20;
 #[must_use = "a readback does nothing until its value is taken"]
 pub struct Readback<T> {
     gpu: Gpu,
-    submission: wgpu::SubmissionIndex,
+    wait: wgpu::PollType,
     pieces: Vec<Piece>,
     decode: Option<Box<dyn FnOnce(Vec<u8>) -> T + Send>>,
 }
@@ -72,7 +72,7 @@ impl Gpu {
         }
         Ok(Readback {
             gpu: self.clone(),
-            submission: self.submit(encoder)?,
+            wait: self.submit_to_wait(encoder)?,
             pieces,
             decode: Some(Box::new(decode)),
         })
@@ -101,9 +101,7 @@ impl<T> Readback<T> {
     }
 
     async fn resolve(mut self) -> Result<T> {
-        let wait =
-            wgpu::PollType::Wait { submission_index: Some(self.submission.clone()), timeout: None };
-        self.gpu.device().poll(wait).map_err(|_| Error::DeviceLost)?;
+        self.gpu.device().poll(self.wait.clone()).map_err(|_| Error::DeviceLost)?;
         self.take()
             .await?
             .ok_or_else(|| Error::Wgpu("this readback's value was already taken".into()))

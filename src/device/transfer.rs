@@ -69,10 +69,8 @@ impl Gpu {
             offset += piece.len() as u64;
             if self.0.staged.fetch_add(piece.len() as u64, Ordering::Relaxed) > MOST_STAGED_BYTES {
                 self.0.staged.store(0, Ordering::Relaxed);
-                let submission_index = Some(self.submit(self.encoder())?);
-                self.device()
-                    .poll(wgpu::PollType::Wait { submission_index, timeout: None })
-                    .map_err(|_| Error::DeviceLost)?;
+                let wait = self.submit_to_wait(self.encoder())?;
+                self.device().poll(wait).map_err(|_| Error::DeviceLost)?;
             }
         }
         match *half {
@@ -96,6 +94,6 @@ impl Gpu {
             self.dispatch(&kernel, &[self.uniform(&[index, half.into()])?, binding], 1)?;
         let mut encoder = self.encoder();
         record(&mut encoder, [&dispatch]);
-        self.submit(encoder).map(drop)
+        self.submit(encoder)
     }
 }

@@ -47,9 +47,9 @@ impl Array {
         Self { name, coding: Coding::Float(view.dtype), shape: shape.into(), parts: vec![part] }
     }
 
-    /// Whether it holds weights rather than a rule's state.
-    pub fn holds_weights(&self) -> bool {
-        [Self::PARAM, Self::AVERAGE, Plane::MASTER, Plane::REMAINDER].contains(&self.name)
+    /// Whether the array called `name` holds weights rather than a rule's state.
+    pub fn holds_weights(name: &str) -> bool {
+        [Self::PARAM, Self::AVERAGE, Plane::MASTER, Plane::REMAINDER].contains(&name)
     }
 }
 
@@ -167,8 +167,11 @@ impl Optimizer {
     /// A tensor's step count and state, after the work submitted so far.
     pub fn state(&self, tensor: &str) -> Result<Readback<TensorState>> {
         let entry = self.entry(tensor)?;
-        let arrays: Vec<_> =
-            self.arrays(entry).into_iter().filter(|array| !array.holds_weights()).collect();
+        let arrays: Vec<_> = self
+            .arrays(entry)
+            .into_iter()
+            .filter(|array| !Array::holds_weights(array.name))
+            .collect();
         let parts =
             || arrays.iter().flat_map(|array| array.parts.iter().map(move |part| (array, part)));
         let slices =

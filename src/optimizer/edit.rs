@@ -97,7 +97,8 @@ impl Optimizer {
     }
 
     /// Stops or resumes a tensor's steps. While it is frozen, its values, state and step count stay
-    /// as they are, and its gradient is left out of the norm and the check.
+    /// as they are, and its gradient is left out of the norm and the check. Checkpoints do not
+    /// record this. A frozen tensor keeps its state's memory, so leave out any that never trains.
     pub fn set_frozen(&mut self, tensor: &str, frozen: bool) -> Result<()> {
         let index = self.index_of(tensor)?;
         if std::mem::replace(&mut self.entries[index].frozen, frozen) != frozen {
@@ -107,8 +108,11 @@ impl Optimizer {
     }
 
     /// Gives some tensors new views, matched by name. A gradient or a destination may come or go;
-    /// the shape, the types and the other features must stay. It costs about a microsecond a
-    /// tensor, and the next step plans its dispatches again. After an error, nothing has changed.
+    /// the shape, the types and the other features must stay. A new copy is filled at once. After an
+    /// error, nothing has changed.
+    ///
+    /// Give all the changes in one call. Each call, with the planning that the next step does again,
+    /// costs about a microsecond for every tensor of the optimizer.
     pub fn rebind(&mut self, tensors: impl IntoIterator<Item = Tensor>) -> Result<()> {
         let mut replaced = Vec::new();
         for tensor in tensors {
@@ -131,21 +135,27 @@ impl Optimizer {
             self.check_replacement(index, &tensor)?;
             replaced.push((index, tensor));
         }
-        let mut steps_differ = false;
+        let (mut steps_differ, mut copies_differ) = (false, false);
         for (index, tensor) in &mut replaced {
             steps_differ |= tensor.grad.is_some() != self.entries[*index].tensor.grad.is_some();
+            copies_differ |= tensor.copy() != self.entries[*index].tensor.copy();
             std::mem::swap(tensor, &mut self.entries[*index].tensor);
         }
         if let Err(overlap) = check_disjoint(self.tensors()) {
             replaced.into_iter().rev().for_each(|(index, old)| self.entries[index].tensor = old);
             return Err(overlap);
         }
+        for (index, _) in replaced {
+            let entry = &mut self.entries[index];
+            entry.moved = false;
+            self.has_destinations |= entry.tensor.has_destination();
+        }
         if steps_differ {
             self.cache.members_changed()
         } else {
             self.cache.views_changed()
         }
-        Ok(())
+        if copies_differ { self.refresh() } else { Ok(()) }
     }
 
     /// Checks that `tensor` suits the kernels and memory of the entry at `index`, but for its rows.
@@ -216,7 +226,7 @@ impl Optimizer {
         self.cache.options_changed();
     }
 
-    /// Goes on from a checkpoint's decisions, once its arrays are in place.
+    /// Goes on from a checkpoint's decisions, once its parameters are in place.
     pub(crate) fn resume(&mut self, control: &abi::Control) -> Result<()> {
         self.gpu.write_bytes(&self.control, 0, bytemuck::bytes_of(control))?;
         (self.monitor, self.weights) = (Monitor::new(&self.gpu, control)?, Weights::Training);

@@ -37,7 +37,8 @@ impl FactorLayout {
     pub fn of(tensor: &Tensor) -> Self {
         let [rows, columns] = tensor.matrix_sides();
         let matrices = tensor.len() / (rows * columns);
-        let block_rows = (MOST_SPANNED / columns).clamp(1, BLOCK_ROWS);
+        // One thread adds a block's rows, and one adds the blocks, so tall matrices balance the two.
+        let block_rows = (MOST_SPANNED / columns).clamp(1, BLOCK_ROWS.max(rows.isqrt()));
         let (all_rows, all_columns) = (matrices * rows, matrices * columns);
         // The first two words say where the factors are.
         let row_means = 2;
@@ -149,7 +150,7 @@ impl Optimizer {
                 let span = span_of(grad, &elements);
                 let most = self.limits.binding - self.limits.alignment;
                 Error::check_limit(
-                    || entry.tensor.describe("byte size of 64 rows"),
+                    || entry.tensor.describe("byte size of a strip of rows"),
                     span.size(),
                     most,
                     "request larger bindings for the device",

@@ -13,6 +13,8 @@ use std::ops::Range;
 
 /// The longest row that can be picked. A tile holds at least 32 rows.
 const MOST_PICKED_ROW_LEN: u64 = 1 << 17;
+/// One thread adds a row's partial sums, and lavapipe ends a thread's loops after 65,535 rounds.
+const MOST_FACTORED_COLUMNS: u64 = 1 << 23;
 /// A tile of picked rows has this many elements for each run of a dense tile, since few of its rows
 /// are usually picked.
 const PICKED_ELEMENTS: u64 = 64;
@@ -58,6 +60,14 @@ pub(super) fn tilings(
             tensor.len(),
             u32::MAX.into(),
             "split the tensor",
+        )?;
+    }
+    if form.factored {
+        Error::check_limit(
+            || tensor.describe("last dimension"),
+            tensor.matrix_sides()[1],
+            MOST_FACTORED_COLUMNS,
+            "give it more and shorter rows",
         )?;
     }
     let tile_len = u64::from(form.tuning.tile_runs) * class.run_len;
@@ -108,10 +118,24 @@ pub(super) fn check_rows(tensor: &Tensor, class: &Class) -> Result<()> {
     Ok(())
 }
 
-/// Gives each entry fresh memory.
-pub(super) fn allocate(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Result<()> {
+/// Gives each entry fresh memory. One that picks rows is likely to have them remapped, so it gets
+/// buffers of its own, which are then freed.
+pub(super) fn allocate<'a>(
+    gpu: &Gpu,
+    classes: &[Class],
+    entries: impl Iterator<Item = &'a mut Entry>,
+) -> Result<()> {
+    let (mut apart, mut together): (Vec<_>, Vec<_>) =
+        entries.partition(|entry| entry.tensor.rows.is_some());
+    apart
+        .chunks_mut(1)
+        .chain([&mut together[..]])
+        .try_for_each(|entries| allocate_together(gpu, classes, entries))
+}
+
+fn allocate_together(gpu: &Gpu, classes: &[Class], entries: &mut [&mut Entry]) -> Result<()> {
     allocate_segments(gpu, classes, entries)?;
-    let views = |entries: &[Entry], part, role| {
+    let views = |entries: &[&mut Entry], part, role| {
         let chosen: Vec<_> =
             (0..entries.len()).filter(|&index| classes[entries[index].class].has(role)).collect();
         let lens: Vec<_> = chosen
@@ -129,8 +153,8 @@ pub(super) fn allocate(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> R
     allocate_sides(gpu, classes, entries)
 }
 
-fn allocate_segments(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Result<()> {
-    let need = |entry: &Entry| {
+fn allocate_segments(gpu: &Gpu, classes: &[Class], entries: &mut [&mut Entry]) -> Result<()> {
+    let need = |entry: &&mut Entry| {
         let class = &classes[entry.class];
         Need {
             tiling: entry.tilings[Purpose::Update],
@@ -164,7 +188,7 @@ fn allocate_segments(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Res
     Ok(())
 }
 
-fn allocate_sides(gpu: &Gpu, classes: &[Class], entries: &mut [Entry]) -> Result<()> {
+fn allocate_sides(gpu: &Gpu, classes: &[Class], entries: &mut [&mut Entry]) -> Result<()> {
     let mut chosen: Vec<_> = entries
         .iter_mut()
         .filter(|entry| classes[entry.class].has(Role::Side) && entry.tensor.len() > 0)

@@ -37,8 +37,8 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry as Slot;
 use sums::{ByPurpose, Sums};
 
-/// The most tensors in one optimizer.
-pub const MAX_TENSORS: usize = 1 << 20;
+/// The most tensors in one optimizer. Many more would not fit a safetensors header.
+pub const MAX_TENSORS: usize = 1 << 17;
 
 /// Updates tensors that lie in the caller's buffers. [`step`](Self::step) records a few dispatches
 /// into the caller's encoder, and neither submits nor waits.
@@ -80,6 +80,8 @@ pub struct Optimizer {
     monitor: Monitor,
     /// The weights that the caller last asked for. The GPU knows which are in place.
     weights: Weights,
+    /// Whether any tensor has had a destination. Others are spared a search at each step.
+    has_destinations: bool,
     dispatches: usize,
 }
 
@@ -93,6 +95,8 @@ pub(crate) struct Entry {
     pub member: usize,
     class: usize,
     frozen: bool,
+    /// Whether its values were sent to a destination, and it was not rebound since.
+    moved: bool,
     tilings: ByPurpose<Tiling>,
     memory: Memory,
 }
@@ -150,12 +154,13 @@ impl Optimizer {
                 member,
                 class,
                 frozen: false,
+                moved: false,
                 tilings,
                 memory: Memory::default(),
             });
         }
         let sums = Sums::new(gpu, recipe, &classes, &entries.iter().collect::<Vec<_>>())?;
-        memory::allocate(gpu, &classes, &mut entries)?;
+        memory::allocate(gpu, &classes, entries.iter_mut())?;
 
         let control =
             abi::Control { loss_scale: recipe.stages.first_scale() as f32, ..Default::default() };
@@ -163,6 +168,7 @@ impl Optimizer {
             gpu: gpu.clone(),
             recipe: recipe.clone(),
             definitions,
+            has_destinations: entries.iter().any(|entry| entry.tensor.has_destination()),
             entries,
             families,
             position: Position::default(),
@@ -209,7 +215,8 @@ impl Optimizer {
     }
 
     /// The f32 moving average of a tensor, to bind or read. While [`Weights::Average`] is in use, an
-    /// f32 tensor's training weights lie here instead.
+    /// f32 tensor's training weights lie here instead. Ask again after
+    /// [`remap_rows`](Self::remap_rows), which moves it.
     pub fn average(&self, tensor: &str) -> Result<&View> {
         let average = self.entry(tensor)?.memory.average.as_ref();
         average.ok_or_else(|| {
@@ -219,6 +226,7 @@ impl Optimizer {
 
     /// The f32 array that a tensor's rule reads and the caller fills, such as
     /// [`Sophia`](crate::rules::Sophia)'s curvature. It starts at zero, and checkpoints keep it.
+    /// Ask again after [`remap_rows`](Self::remap_rows), which moves it.
     pub fn input(&self, tensor: &str) -> Result<&View> {
         let input = self.entry(tensor)?.memory.input.as_ref();
         input.ok_or_else(|| Error::unsupported(tensor, "has a rule that takes no input"))

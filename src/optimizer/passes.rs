@@ -8,7 +8,6 @@ use crate::Result;
 use crate::device::{Dispatch, Slice};
 use crate::plan::Role;
 use crate::shader::{Binding, TilePass, abi};
-use crate::tensor::Output;
 
 /// Empty vectors and `None` stand for what must be made again.
 #[derive(Debug, Default)]
@@ -173,9 +172,7 @@ impl Optimizer {
                 stages.ema.is_some() && (!entry.steps() || entry.tensor.rows.is_some())
             }
             Role::Grad => stages.zero_grad && entry.frozen && entry.tensor.grad.is_some(),
-            Role::Output => {
-                !entry.steps() && matches!(entry.tensor.output, Some(Output::Destination(_)))
-            }
+            Role::Output => !entry.steps() && entry.tensor.has_destination(),
             _ => false,
         };
         let entries = self.entries_where(|entry| {

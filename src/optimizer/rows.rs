@@ -4,9 +4,9 @@ use super::{Array, Entry, Optimizer, Sums, memory};
 use crate::codec::BLOCK;
 use crate::device::{Dispatch, Slice, record};
 use crate::plan::cut;
-use crate::shader::{self, Binding, Plane, SMALL_WORKGROUP, TilePass, abi};
+use crate::shader::{self, Plane, SMALL_WORKGROUP, abi};
 use crate::tensor::check_disjoint;
-use crate::{Error, Result, Rows, Tensor, View, Weights, wgpu};
+use crate::{Error, Result, Rows, Tensor, View, wgpu};
 
 /// Added to a source in [`Optimizer::remap_rows`]: the row's values are copied, and its state starts
 /// afresh.
@@ -79,7 +79,7 @@ impl Optimizer {
     /// Grows, prunes, reorders or resets a tensor's rows on the GPU. `tensor` replaces the one of
     /// its name, and may have another number of rows. `sources` holds a `u32` for each new row: the
     /// old row whose values, state and average it takes, perhaps with [`RESET_STATE`], or [`NEW_ROW`].
-    /// The step count stays, and gradients are not moved.
+    /// The step count stays, and gradients are not moved. The average and the input get new views.
     ///
     /// The new values may lie in the old ones' buffer, if that has the `COPY_SRC` usage. This call
     /// submits its own work, so submit any steps that you have recorded first.
@@ -90,7 +90,7 @@ impl Optimizer {
         let old = &self.entries[index];
         let tilings = memory::tilings(&tensor, self.class(old), &self.limits)?;
         let mut fresh = Entry { tensor, tilings, memory: Default::default(), ..*old };
-        memory::allocate(&self.gpu, &self.classes, std::slice::from_mut(&mut fresh))?;
+        memory::allocate(&self.gpu, &self.classes, [&mut fresh].into_iter())?;
         let entries =
             self.entries.iter().map(|entry| if std::ptr::eq(entry, old) { &fresh } else { entry });
         let sums = Sums::new(&self.gpu, &self.recipe, &self.classes, &entries.collect::<Vec<_>>())?;
@@ -118,14 +118,11 @@ impl Optimizer {
             moves.push(self.move_rows(from, &to, old.tensor.row_count(), sources)?);
         }
         // Every row starts afresh from its new values, and those with a source are then overwritten.
-        // To `begin`, these decisions say that no step was applied yet.
-        let unbegun = self.gpu.uniform(&abi::Control::default())?;
-        let begin = self
-            .tile_at_rest([(index, &fresh)].into_iter().filter(|(_, entry)| self.begins(entry)))?;
-        moves.insert(1, begin.dispatches(TilePass::Begin, Some((Binding::Control, &unbegun)))?);
+        moves.insert(1, self.plan_fresh_start([(index, &fresh)].into_iter())?);
         record(&mut encoder, prepare.iter().chain(moves.iter().flatten()));
         self.gpu.submit(encoder)?;
 
+        self.has_destinations |= fresh.tensor.has_destination();
         (self.entries[index], self.sums) = (fresh, sums);
         self.cache.members_changed();
         Ok(())
@@ -134,9 +131,9 @@ impl Optimizer {
     fn check_remap(&self, index: usize, tensor: &Tensor, sources: &View) -> Result<()> {
         let old = &self.entries[index];
         let refuse = |reason: &str| Err(Error::unsupported(tensor.name(), reason));
-        if self.weights != Weights::Training {
-            return Err(Error::NotTraining);
-        } else if tensor.shape.is_empty() || tensor.shape.get(1..) != old.tensor.shape.get(1..) {
+        self.check_training()?;
+        self.check_rebound()?;
+        if tensor.shape.is_empty() || tensor.shape.get(1..) != old.tensor.shape.get(1..) {
             return refuse("may change only its first dimension, and must have one");
         } else if self.class(old).form.factored {
             return refuse(

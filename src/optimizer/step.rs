@@ -1,8 +1,8 @@
 //! Recording a step, and switching the weights that the parameters hold.
 
-use super::Optimizer;
+use super::{Array, Entry, Optimizer};
 use crate::device::{Dispatch, record};
-use crate::shader::abi;
+use crate::shader::{Binding, TilePass, abi};
 use crate::{Error, LossScale, Result, wgpu};
 
 /// Which weights the caller's parameter buffers hold.
@@ -38,9 +38,8 @@ impl Optimizer {
             return Err(Error::option("the step", "micro_batches", "is 0; use 1 or more"));
         }
         self.check_health()?;
-        if self.weights != Weights::Training {
-            return Err(Error::NotTraining);
-        }
+        self.check_training()?;
+        self.check_rebound()?;
         let mut begin = self.pending_begin()?;
         if !begin.is_empty() {
             begin.splice(0..0, self.plan_switch_request(abi::NONE)?);
@@ -57,6 +56,7 @@ impl Optimizer {
         );
         self.monitor.sample(encoder, &self.control, self.recipe.stages.max_skips_in_a_row);
         self.position.step += 1;
+        self.note_destinations();
         Ok(())
     }
 
@@ -78,18 +78,73 @@ impl Optimizer {
                 "is not set, so there is no average to use",
             ));
         }
+        self.check_rebound()?;
         let dispatches =
             [self.plan_switch_request(weights as u32)?, self.pending_begin()?, self.plan_switch()?];
         record(encoder, dispatches.iter().flatten());
         self.weights = weights;
+        self.note_destinations();
         Ok(())
+    }
+
+    pub(crate) fn check_training(&self) -> Result<()> {
+        if self.weights == Weights::Training { Ok(()) } else { Err(Error::NotTraining) }
+    }
+
+    /// Checks that every tensor's view still holds its latest values.
+    pub(crate) fn check_rebound(&self) -> Result<()> {
+        match self.has_destinations.then(|| self.entries.iter().find(|entry| entry.moved)).flatten()
+        {
+            Some(entry) => Err(Error::unsupported(
+                entry.tensor.name(),
+                "was written to its destination; `rebind` it to where its values now lie",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    fn note_destinations(&mut self) {
+        if self.has_destinations {
+            self.entries.iter_mut().for_each(|entry| entry.moved = entry.tensor.has_destination());
+        }
+    }
+
+    /// Starts the averages and state of `entries` from their parameters, whatever steps were taken.
+    pub(super) fn plan_fresh_start<'a>(
+        &'a self,
+        entries: impl Iterator<Item = (usize, &'a Entry)>,
+    ) -> Result<Vec<Dispatch>> {
+        // To `begin`, these decisions say that no step was applied yet.
+        let unbegun = self.gpu.uniform(&abi::Control::default())?;
+        let tiled = self.tile_at_rest(entries.filter(|(_, entry)| self.begins(entry)))?;
+        tiled.dispatches(TilePass::Begin, Some((Binding::Control, &unbegun)))
+    }
+
+    /// Gives the entries at `indices` the state and average that they would have before any step.
+    pub(crate) fn start_afresh(&mut self, indices: &[usize]) -> Result<()> {
+        if indices.is_empty() {
+            return Ok(());
+        }
+        let (prepare, mut encoder) = (self.plan_switch_request(abi::NONE)?, self.gpu.encoder());
+        let entries = || indices.iter().map(|&index| (index, &self.entries[index]));
+        let state = entries()
+            .flat_map(|(_, entry)| self.arrays(entry))
+            .filter(|array| !Array::holds_weights(array.name));
+        for slice in state
+            .flat_map(|array| array.parts)
+            .flat_map(|part| [Some(part.words), part.scales])
+            .flatten()
+        {
+            encoder.clear_buffer(&slice.buffer, slice.offset, Some(slice.size));
+        }
+        record(&mut encoder, prepare.iter().chain(&self.plan_fresh_start(entries())?));
+        self.gpu.submit(encoder)
     }
 
     /// Brings averages, state and copies in line with parameters that the host has just set.
     pub(crate) fn refresh(&mut self) -> Result<()> {
         let begin = self.pending_begin()?;
-        let copies =
-            self.monitor.has_begun() && self.classes.iter().any(|class| class.form.copy.is_some());
+        let copies = self.classes.iter().any(|class| class.form.copy.is_some());
         let switch = if copies { self.plan_switch()? } else { Vec::new() };
         if !(begin.is_empty() && switch.is_empty()) {
             let mut encoder = self.gpu.encoder();

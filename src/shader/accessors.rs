@@ -289,7 +289,8 @@ pub(super) fn add_formats(source: &mut Source, class: &Class) {
     }
     let (param, grad, copy) = (form.param.name(), form.grad.name(), copy.name());
     source.add(format!(
-        "fn unpack_grad(words: Words) -> Quads {{ return unpack_{grad}(words); }}\n\
+        "const GRAD_EXPONENTS = EXPONENTS_{grad};\n\
+         fn unpack_grad(words: Words) -> Quads {{ return unpack_{grad}(words); }}\n\
          fn unpack_param(words: Words) -> Quads {{ return unpack_{param}(words); }}\n\
          fn nearest_param(values: Quads) -> Words {{ return nearest_{param}(values); }}\n\
          fn dither_param(values: Quads, noise: vec4u, stream: u32) -> Words {{ return dither_{param}(values, noise, stream); }}\n\

@@ -4,7 +4,6 @@ use super::RuleSource;
 use crate::codec::{BLOCK, Code8};
 use crate::plan::Role;
 use crate::rules::Slot;
-use crate::tensor::Output;
 use crate::{
     Dtype, Quantity, Recipe, Result, Rounding, Stages, StateFormat, Storage, Tensor, Tuning,
 };
@@ -56,10 +55,7 @@ impl Form {
             storage: recipe.storage_of(group),
             param: tensor.values.dtype,
             grad: tensor.grad.as_ref().unwrap_or(&tensor.values).dtype,
-            copy: match &tensor.output {
-                Some(Output::Copy(copy)) => Some(copy.dtype),
-                _ => None,
-            },
+            copy: tensor.copy().map(|copy| copy.dtype),
             factored: rule.program.factored.is_some() && tensor.shape.len() >= 2,
             stacked: rule.program.factored.is_some() && tensor.shape.len() > 2,
             picks_rows: tensor.rows.is_some(),

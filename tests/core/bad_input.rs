@@ -141,7 +141,7 @@ fn what_is_too_large_is_refused() {
     );
     assert!(matches!(too_large, Error::Limit { .. }));
     assert_error(Arena::new(gpu(), [("uncountable", [usize::MAX; 2])]), &["\"uncountable\""]);
-    assert_error(build_on(std::iter::repeat(vector("w", 0))), &["number of tensors", "1048576"]);
+    assert_error(build_on(std::iter::repeat(vector("w", 0))), &["number of tensors", "131072"]);
     assert_error(
         Optimizer::new(
             tiny_gpu(),

@@ -144,7 +144,7 @@ fn a_checkpoint_that_does_not_fit_is_named_and_changes_nothing() {
         ),
         (from(&recipe.clone().group_of("extra", ["t0"], AdamW::default()), SHAPES), &["\"extra\""]),
         (from(&recipe, &SHAPES[..3]), &["lacks", "t3"]),
-        (from(&Recipe::new(AdamW::default()), SHAPES), &["lacks", "ema/t0"]),
+        (changed(&|file| drop(file.tensors.remove("ema/t0"))), &["lacks", "ema/t0"]),
         (changed(&|file| drop(file.tensors.remove("exp_avg_sq/t2"))), &["lacks", "exp_avg_sq/t2"]),
         (
             changed(&|file| file.tensors.get_mut("exp_avg/t0").unwrap().1 = vec![17, 31]),
@@ -170,6 +170,38 @@ fn a_checkpoint_that_does_not_fit_is_named_and_changes_nothing() {
     assert_error(offered.optimizer.load("no/such/file"), &["no/such/file"]);
     offered.random_steps(6..7);
     assert!(plain.snapshot() == offered.snapshot());
+}
+
+#[test]
+fn what_a_checkpoint_leaves_out_starts_from_its_parameters() {
+    let plain = Recipe::new(rules::ScheduleFreeAdamW::default());
+    let [mut saved, mut averaged] =
+        [plain.clone(), plain.ema(0.5)].map(|recipe| Model::new(&recipe, SHAPES));
+    saved.optimizer.set_frozen("t1", true).unwrap();
+    saved.random_steps(0..3);
+    averaged.random_steps(3..5);
+    let without_state = |file: &mut Editable| {
+        file.tensors.retain(|key, _| {
+            !key.ends_with("/t1") || ["param/t1", "step/t1"].contains(&key.as_str())
+        })
+    };
+    averaged.load(&Editable::changed(&saved.checkpoint(), without_state)).unwrap();
+    for index in 0..2 {
+        assert_eq!(averaged.state(index), saved.state(index));
+        assert_eq!(
+            read(gpu(), averaged.optimizer.average(&format!("t{index}")).unwrap()),
+            saved.values(index)
+        );
+    }
+    averaged.random_steps(5..6);
+    saved.load(&averaged.checkpoint()).unwrap();
+    assert_eq!((saved.values(1), saved.state(1)), (averaged.values(1), averaged.state(1)));
+    assert!(
+        saved_shapes(std::io::Cursor::new(saved.checkpoint()))
+            .unwrap()
+            .into_values()
+            .eq(SHAPES.iter().copied())
+    );
 }
 
 #[test]

@@ -12,10 +12,8 @@ fn fixture(name: &str) -> Vec<u8> {
 
 /// Loads `checkpoint`, takes PyTorch's next five steps, and checks that it ends where PyTorch did.
 fn assert_continues_as_pytorch(checkpoint: &str, expected: &str) {
-    let (mut model, run) = (
-        Model::new(&Recipe::new(AdamW::default()), SHAPES),
-        Editable::new(&fixture("pytorch_runs")),
-    );
+    let recipe = Recipe::new(AdamW::default()).schedule(Schedule::exponential(0.9));
+    let (mut model, run) = (Model::new(&recipe, SHAPES), Editable::new(&fixture("pytorch_runs")));
     assert_eq!(model.load(&fixture(checkpoint)).unwrap().schedule_step, 5);
     for step in 5..10 {
         (0..2)

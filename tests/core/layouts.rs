@@ -216,6 +216,14 @@ fn sums_over_a_tensor_are_right_when_it_spans_bindings() {
 }
 
 #[test]
+fn factored_state_is_right_for_millions_of_rows() {
+    let tensors = Layout::Arena.allocate(gpu(), &shapes(&[&[4_500_000, 1]]), Dtype::F32).unwrap();
+    let recipe = Recipe::new(rules::Adafactor { lr: 0.3, ..Default::default() });
+    let errors = pollster::block_on(compare(gpu(), &recipe, &tensors, 1, |_, _, _| {})).unwrap();
+    assert!(errors.by(Sample::worst).iter().all(|&error| error < 2e-5), "{errors:?}");
+}
+
+#[test]
 fn small_tensors_in_buffers_of_their_own_share_dispatches() {
     let roomy =
         open(wgpu::Limits { max_storage_buffers_per_shader_stage: 16, ..Default::default() });

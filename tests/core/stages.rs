@@ -11,9 +11,11 @@ fn descent() -> Recipe {
 
 #[test]
 fn a_bad_gradient_skips_the_whole_step_and_is_named() {
-    for preset in [Preset::F32, Preset::Compact] {
+    for (preset, dtype) in
+        [(Preset::F32, Dtype::F32), (Preset::Compact, Dtype::Bf16), (Preset::Compact, Dtype::F16)]
+    {
         let recipe = Recipe::new(AdamW::default()).ema(0.5).zero_grad(true).storage(preset);
-        let mut model = Model::typed(&recipe, &[&[9], &[70_001], &[9]], preset.dtype());
+        let mut model = Model::typed(&recipe, &[&[9], &[70_001], &[9]], dtype);
         model.random_steps(0..2);
         let before = model.snapshot();
         for (at, bad) in [(0, f32::NAN), (70_000, f32::INFINITY), (33_333, f32::NEG_INFINITY)] {

@@ -138,7 +138,7 @@ impl Model {
     pub fn try_step(&mut self) -> wgpu_optim::Result<()> {
         let mut encoder = self.gpu.encoder();
         self.optimizer.step(&mut encoder)?;
-        self.gpu.submit(encoder).map(drop)
+        self.gpu.submit(encoder)
     }
 
     /// `count` steps on the gradients that are in place.

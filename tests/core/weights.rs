@@ -60,7 +60,10 @@ fn the_average_swaps_in_and_out_without_loss() {
 fn other_weights_are_never_stepped_or_saved() {
     let mut model = Model::new(&averaging(), &[&[5]]);
     model.random_steps(0..2);
+    let mut state = Vec::new();
+    pollster::block_on(model.optimizer.save_to(&mut state, Contents::State)).unwrap();
     let average = show(&mut model, Weights::Average);
+    assert!(matches!(model.load(&state), Err(Error::NotTraining)));
     assert!(matches!(model.try_step(), Err(Error::NotTraining)));
     // The host believes that this switch happened, and the GPU knows better.
     model.optimizer.use_weights(&mut gpu().encoder(), Weights::Training).unwrap();
@@ -124,4 +127,37 @@ fn a_copy_follows_the_parameters_everywhere() {
         assert_follows(model.values(0));
         assert_follows(model.step_with(&[1.0; 1001]));
     }
+}
+
+#[test]
+fn a_new_copy_of_a_frozen_tensor_is_filled() {
+    let copy = || gpu().zeros(9, Dtype::Bf16).unwrap();
+    let tensor = Layout::Arena.allocate(gpu(), &shapes(&[&[9]]), Dtype::F32).unwrap().remove(0);
+    let (mut model, second) =
+        (Model::on(gpu(), &averaging(), vec![tensor.clone().with_copy(copy())]), copy());
+    model.random_steps(0..1);
+    model
+        .optimizer
+        .set_frozen("t0", true)
+        .and(model.optimizer.rebind([tensor.with_copy(second.clone())]))
+        .unwrap();
+    assert_eq!(read(gpu(), &second), rounded(&model.values(0), Dtype::Bf16));
+}
+
+#[test]
+fn values_that_went_to_a_destination_are_not_used_again() {
+    let tensor = Layout::Arena.allocate(gpu(), &shapes(&[&[9]]), Dtype::F32).unwrap().remove(0);
+    let moving = tensor.with_destination(gpu().zeros(9, Dtype::F32).unwrap());
+    let mut model = Model::on(gpu(), &averaging(), vec![moving.clone()]);
+    let named = &["\"t0\"", "rebind"];
+    model.random_steps(0..1);
+    assert_error(model.try_step(), named);
+    assert_error(model.optimizer.use_weights(&mut gpu().encoder(), Weights::Average), named);
+    assert_error(
+        pollster::block_on(model.optimizer.save_to(Vec::new(), Contents::StateAndParameters)),
+        named,
+    );
+    model.optimizer.rebind([moving]).unwrap();
+    show(&mut model, Weights::Average);
+    assert_error(model.optimizer.use_weights(&mut gpu().encoder(), Weights::Training), named);
 }
