@@ -164,6 +164,7 @@ impl Optimizer {
             ..Default::default()
         };
         let Some(progress) = &manifest.progress else { return Ok(control) };
+        control.growth_count = progress.growth_count;
         control.applied_steps = progress.applied_steps.max(most_steps);
         (control.skipped_steps, control.skips_in_a_row) =
             (progress.skipped_steps, progress.skips_in_a_row);
@@ -182,8 +183,7 @@ impl Optimizer {
                     progress.loss_scale
                 )));
             }
-            (control.loss_scale, control.growth_count) =
-                (progress.loss_scale, progress.growth_count);
+            control.loss_scale = progress.loss_scale;
         }
         Ok(control)
     }

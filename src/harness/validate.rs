@@ -148,7 +148,12 @@ impl Case {
                 .zero_grad(true);
             recipe = recipe.schedule(Schedule::warmup(2).then(Schedule::cosine(10, 0.5)));
         }
-        let layout = if self.all_stages { Layout::Unaligned } else { Layout::Arena };
+        // Layouts do not depend on the rule, so one rule stands for all in separate buffers.
+        let layout = match self.name.as_str() {
+            _ if self.all_stages => Layout::Unaligned,
+            "nesterov" => Layout::Separate,
+            _ => Layout::Arena,
+        };
         let tensors = layout.allocate(gpu, &self.shapes, self.preset.dtype())?;
         let poison = |step, index, grad: &mut [f32]| match (step, index, grad.last_mut()) {
             (0, 3, Some(last)) if self.all_stages => *last = f32::NAN,

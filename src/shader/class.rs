@@ -69,6 +69,10 @@ impl Form {
         if form.picks_rows && row_len.is_multiple_of(8) {
             form.tuning.run_len = if row_len.is_multiple_of(16) { 16 } else { 8 };
         }
+        // Finding a run's factors takes a division, which a longer run shares.
+        if form.factored && row_len.is_multiple_of(8) {
+            form.tuning.run_len = form.tuning.run_len.max(8);
+        }
         form.rows_hold_whole_runs =
             (form.factored || form.picks_rows) && row_len.is_multiple_of(form.run_len(rule));
         form
