@@ -81,28 +81,27 @@ class Peers:
 
     def lbfgs(self, unknowns: int, pairs: int = 10, timed: int = 10) -> float:
         """An iteration with a full history, on the function and start of `bench --lbfgs`."""
+        x = (torch.arange(unknowns, device=self.device) % 1009).float() / 336 - 1.5
+        first, last = pairs + 1, pairs + 1 + timed
+        optimizer = torch.optim.LBFGS(
+            [x],
+            max_iter=last,
+            max_eval=100 * last,
+            history_size=pairs,
+            tolerance_grad=0,
+            tolerance_change=0,
+            line_search_fn="strong_wolfe",
+        )
+        reached: dict[int, float] = {}
 
-        def run(iterations: int) -> float:
-            x = (torch.arange(unknowns, device=self.device) % 1009).float() / 336 - 1.5
-            optimizer = torch.optim.LBFGS(
-                [x],
-                max_iter=iterations,
-                max_eval=100 * iterations,
-                history_size=pairs,
-                tolerance_grad=0,
-                tolerance_change=0,
-                line_search_fn="strong_wolfe",
-            )
+        def closure() -> torch.Tensor:
+            a, b = x[0::2], x[1::2]
+            valley, off = b - a * a, 1 - a
+            x.grad = torch.stack([-400 * a * valley - 2 * off, 200 * valley], 1).flatten()
+            loss = (100 * valley * valley + off * off).sum()
+            loss.item()  # LBFGS waits for it next in any case.
+            reached.setdefault(optimizer.state[x].get("n_iter", 0), time.perf_counter())
+            return loss
 
-            def closure() -> torch.Tensor:
-                a, b = x[0::2], x[1::2]
-                valley, off = b - a * a, 1 - a
-                x.grad = torch.stack([-400 * a * valley - 2 * off, 200 * valley], 1).flatten()
-                return (100 * valley * valley + off * off).sum()
-
-            seconds = self.elapsed(lambda: optimizer.step(closure), 1)
-            assert optimizer.state[x]["n_iter"] == iterations
-            return seconds
-
-        run(pairs)
-        return 1e3 * (run(pairs + timed) - run(pairs)) / timed
+        optimizer.step(closure)
+        return 1e3 * (reached[last] - reached[first]) / timed
