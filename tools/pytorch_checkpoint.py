@@ -7,7 +7,8 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 SHARED_OPTIONS = ("lr", "betas", "eps", "weight_decay", "momentum", "alpha", "rho")
-Model, Optimizer = torch.nn.Module, torch.optim.Optimizer
+Model = torch.nn.Module
+Optimizer = torch.optim.Optimizer
 
 
 def to_wgpu(model: Model, optimizer: Optimizer, steps_taken: int, path: str) -> None:
