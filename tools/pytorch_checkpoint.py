@@ -5,13 +5,13 @@ import json
 import torch
 from safetensors import safe_open
 from safetensors.torch import save_file
+from torch.nn import Module
+from torch.optim import Optimizer
 
 SHARED_OPTIONS = ("lr", "betas", "eps", "weight_decay", "momentum", "alpha", "rho")
-Model = torch.nn.Module
-Optimizer = torch.optim.Optimizer
 
 
-def to_wgpu(model: Model, optimizer: Optimizer, steps_taken: int, path: str) -> None:
+def to_wgpu(model: Module, optimizer: Optimizer, steps_taken: int, path: str) -> None:
     tensors: dict[str, torch.Tensor] = {}
     for name, param in model.named_parameters():
         state = optimizer.state.get(param, {})
@@ -26,7 +26,7 @@ def to_wgpu(model: Model, optimizer: Optimizer, steps_taken: int, path: str) -> 
     save_file(tensors, path, {"wgpu-optim": json.dumps(manifest)})
 
 
-def from_wgpu(model: Model, optimizer: Optimizer, path: str) -> int:
+def from_wgpu(model: Module, optimizer: Optimizer, path: str) -> int:
     """Returns the steps taken. Make any scheduler afterwards, and step it that often."""
     params = dict(model.named_parameters())
     with safe_open(path, "pt") as file:
