@@ -55,13 +55,11 @@ pub use checkpoint::{Contents, Loaded, saved_shapes};
 pub use device::{Arena, Gpu, Readback};
 pub use error::{Error, Result};
 pub use format::{Dtype, Preset, Quantity, Rounding, StateFormat, Storage, codec};
-pub use optimizer::{
-    Footprint, MAX_TENSORS, NEW_ROW, Optimizer, RESET_STATE, Statistics, TensorState, Weights,
-};
+pub use optimizer::{Footprint, MAX_TENSORS, Optimizer, Statistics, TensorState, Weights};
 pub use plan::Tuning;
 pub use recipe::{DEFAULT_GROUP, LossScale, Recipe, Stages};
 pub use schedule::{Plateau, Schedule};
-pub use tensor::{Rows, Tensor, View};
+pub use tensor::{NEW_ROW, RESET_STATE, Rows, Tensor, View};
 
 /// The manual's code runs as doctests.
 #[cfg(doctest)]

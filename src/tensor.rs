@@ -115,6 +115,14 @@ pub enum Rows {
     },
 }
 
+/// Added to a source in [`remap_rows`](crate::Optimizer::remap_rows): the row's values are copied, and its state starts
+/// afresh.
+pub const RESET_STATE: u32 = 1 << 31;
+
+/// A source in [`remap_rows`](crate::Optimizer::remap_rows): the row keeps the values that are in the new view, and its
+/// state starts afresh. Any other row that is out of range does the same.
+pub const NEW_ROW: u32 = u32::MAX;
+
 /// A second place that a step writes parameters to.
 #[derive(Clone, Debug)]
 pub(crate) enum Output {

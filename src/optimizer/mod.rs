@@ -18,7 +18,6 @@ mod tiles;
 pub(crate) use arrays::Array;
 pub use arrays::TensorState;
 pub(crate) use edit::check_lr_factor;
-pub use rows::{NEW_ROW, RESET_STATE};
 pub use statistics::{Footprint, Statistics};
 pub use step::Weights;
 

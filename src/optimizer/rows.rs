@@ -6,15 +6,7 @@ use crate::device::{Dispatch, Slice, record};
 use crate::plan::cut;
 use crate::shader::{self, Plane, SMALL_WORKGROUP, abi};
 use crate::tensor::check_disjoint;
-use crate::{Error, Result, Rows, Tensor, View, wgpu};
-
-/// Added to a source in [`Optimizer::remap_rows`]: the row's values are copied, and its state starts
-/// afresh.
-pub const RESET_STATE: u32 = 1 << 31;
-
-/// A source in [`Optimizer::remap_rows`]: the row keeps the values that are in the new view, and its
-/// state starts afresh. Any other row that is out of range does the same.
-pub const NEW_ROW: u32 = u32::MAX;
+use crate::{Error, RESET_STATE, Result, Rows, Tensor, View, wgpu};
 
 /// Enough workgroups to fill a GPU. Few enough that a long list with a short count costs little.
 const PICKING_WORKGROUPS: u64 = 1024;
@@ -78,7 +70,7 @@ impl Optimizer {
 
     /// Grows, prunes, reorders or resets a tensor's rows on the GPU. `tensor` replaces the one of
     /// its name, and may have another number of rows. `sources` holds a `u32` for each new row: the
-    /// old row whose values, state and average it takes, perhaps with [`RESET_STATE`], or [`NEW_ROW`].
+    /// old row whose values, state and average it takes, perhaps with [`RESET_STATE`], or [`NEW_ROW`](crate::NEW_ROW).
     /// The step count stays, and gradients are not moved. The average and the input get new views.
     ///
     /// The new values may lie in the old ones' buffer, if that has the `COPY_SRC` usage. This call

@@ -21,7 +21,8 @@ impl Optimizer {
     /// waits, so any number of steps can share an encoder.
     ///
     /// If it returns an error, nothing was recorded. If the encoder is dropped unsubmitted, the only
-    /// trace of the step is that the schedule has moved on, as after a skipped step.
+    /// trace of the step is that the schedule has moved on, as after a skipped step. A tensor with a
+    /// destination must still be rebound.
     pub fn step(&mut self, encoder: &mut wgpu::CommandEncoder) -> Result<()> {
         self.step_accumulated(encoder, 1)
     }
