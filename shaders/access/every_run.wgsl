@@ -1,6 +1,6 @@
 // Visits all of a tile. Neighbouring threads take neighbouring runs.
 
-fn count_runs(thread: u32) -> u32 {
+fn count_runs(lane: u32) -> u32 {
     return (tile.len + RUN_LEN - 1u) / RUN_LEN;
 }
 

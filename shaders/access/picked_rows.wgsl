@@ -1,5 +1,5 @@
-// Visits the picked rows of a tile, which holds up to 1,024 whole rows. The workgroup first turns
-// the tile's bits into a sorted list, so that no thread idles and sums keep one order.
+// Visits the picked rows of a tile, which holds up to 1,024 whole rows. Its team, always a whole
+// workgroup, first turns its bits into a sorted list, so that no thread idles and sums keep one order.
 
 var<workgroup> picked_in_word: array<u32, 32>;
 var<workgroup> picked: array<u32, 1024>;

@@ -6,11 +6,12 @@ fn main(
     @builtin(num_workgroups) count: vec3u,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    if !is_work() || !enter_tile(id, count) {
+    if !is_work() || !enter_tile(id, count, thread) {
         return;
     }
-    let runs = count_runs(thread);
-    for (var index = thread; index < runs; index += WORKGROUP_SIZE) {
+    let lane = thread % TEAM_SIZE;
+    let runs = count_runs(lane);
+    for (var index = lane; index < runs; index += TEAM_SIZE) {
         visit(run_at(index));
     }
 }

@@ -41,22 +41,23 @@ fn main(
     @builtin(num_workgroups) count: vec3u,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    if !enter_tile(id, count) {
+    if !enter_tile(id, count, thread) {
         return;
     }
-    let runs = count_runs(thread);
+    let lane = thread % TEAM_SIZE;
+    let runs = count_runs(lane);
     var measured = Measured();
     // Two loads a round, since one is too few to keep the memory busy.
-    if thread < runs {
-        var index = thread;
+    if lane < runs {
+        var index = lane;
         loop {
             let first = read_grad(run_at(index));
             var second = Words();
-            if index + WORKGROUP_SIZE < runs {
-                second = read_grad(run_at(index + WORKGROUP_SIZE));
+            if index + TEAM_SIZE < runs {
+                second = read_grad(run_at(index + TEAM_SIZE));
             }
             measured = measure_run(second, measure_run(first, measured));
-            index += 2u * WORKGROUP_SIZE;
+            index += 2u * TEAM_SIZE;
             if index >= runs {
                 break;
             }
@@ -68,8 +69,8 @@ fn main(
     if bad {
         atomicMax(&first_bad, ~members[tile.member].index);
     }
-    let sum = workgroup_sum(thread, vec4(measured.squares.xyz, f32(bad)));
-    if thread == 0u {
+    let sum = team_sum(thread, TEAM_SIZE, vec4(measured.squares.xyz, f32(bad)));
+    if lane == 0u && tile.len != 0u {
         partials[tile.partial] = sum;
     }
 }

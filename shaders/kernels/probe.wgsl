@@ -38,27 +38,28 @@ fn main(
     @builtin(num_workgroups) count: vec3u,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    if control.applies == 0u || !enter_tile(id, count) {
+    if control.applies == 0u || !enter_tile(id, count, thread) {
         return;
     }
-    let runs = count_runs(thread);
+    let lane = thread % TEAM_SIZE;
+    let runs = count_runs(lane);
     let o = unpack_record(records[tile.member]).options;
     enter_state();
     var sums = mat2x4f();
-    if thread < runs {
-        var index = thread;
+    if lane < runs {
+        var index = lane;
         loop {
             sums += probe_run(run_at(index), o);
-            index += WORKGROUP_SIZE;
+            index += TEAM_SIZE;
             if index >= runs {
                 break;
             }
         }
     }
-    let first = workgroup_sum(thread, sums[0]);
+    let first = team_sum(thread, TEAM_SIZE, sums[0]);
     workgroupBarrier();
-    let second = workgroup_sum(thread, sums[1]);
-    if thread == 0u {
+    let second = team_sum(thread, TEAM_SIZE, sums[1]);
+    if lane == 0u && tile.len != 0u {
         probed[tile.partial] = mat2x4f(first, second);
     }
 }

@@ -55,24 +55,25 @@ fn main(
     @builtin(num_workgroups) count: vec3u,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    if !enter_tile(id, count) {
+    if !enter_tile(id, count, thread) {
         return;
     }
-    let runs = count_runs(thread);
-    if control.applies != 0u && thread < runs {
+    let lane = thread % TEAM_SIZE;
+    let runs = count_runs(lane);
+    if control.applies != 0u && lane < runs {
         let record = unpack_record(records[tile.member]);
         enter_state();
         // The test comes last, as a software driver would run the body once more before leaving.
-        var index = thread;
+        var index = lane;
         loop {
             update_run(run_at(index), record);
-            index += WORKGROUP_SIZE;
+            index += TEAM_SIZE;
             if index >= runs {
                 break;
             }
         }
     } else if HAS_DESTINATION || ZEROES_GRAD {
-        for (var index = thread; index < runs; index += WORKGROUP_SIZE) {
+        for (var index = lane; index < runs; index += TEAM_SIZE) {
             skip_run(run_at(index));
         }
     }

@@ -29,7 +29,8 @@ fn noise_of(run: Run, key: u32) -> vec4u {
     return vec4(hash(quads.x), hash(quads.y), hash(quads.z), hash(quads.w));
 }
 
-// One workgroup's part of a tensor. A table holds only the fields that its kernels read.
+// One team's part of a tensor. A team is TEAM_SIZE threads: a whole workgroup, unless tiles are
+// short. A table holds only the fields that its kernels read.
 struct Tile {
     // The tensor's place in its family.
     member: u32,
@@ -57,12 +58,15 @@ struct Tile {
 
 var<private> tile: Tile;
 
-// Finds the workgroup's tile. A spare workgroup has none.
-fn enter_tile(id: vec3u, count: vec3u) -> bool {
-    let index = workgroup_index(id, count);
-    if index >= arrayLength(&tiles) {
+const TEAMS = WORKGROUP_SIZE / TEAM_SIZE;
+
+// Finds the thread's tile. A spare workgroup has none, and a spare team has an empty one.
+fn enter_tile(id: vec3u, count: vec3u, thread: u32) -> bool {
+    let first = workgroup_index(id, count) * TEAMS;
+    if first >= arrayLength(&tiles) {
         return false;
     }
-    unpack_tile(tiles[index]);
+    // Compilers keep the tile in scalar registers if they see that all threads share it.
+    unpack_tile(tiles[first + select(thread / TEAM_SIZE, 0u, TEAMS == 1u)]);
     return true;
 }

@@ -143,12 +143,7 @@ impl Workload {
         Ok(class
             .tile_kernel(
                 if measure { TilePass::Measure } else { TilePass::Update },
-                Variant {
-                    homes,
-                    narrow: false,
-                    banks: 1,
-                    workgroup_size: self.tuning.workgroup_size,
-                },
+                Variant { homes, narrow: false, banks: 1, team_size: self.tuning.workgroup_size },
             )
             .text)
     }

@@ -143,7 +143,7 @@ impl Optimizer {
                     Role::Side => Some(span_of(&side.view, &(0..side.view.len))),
                     _ => None,
                 });
-                Piece { key: (key, entry.family), spans, workgroups: 1 }
+                Piece { key: (key, entry.family), spans, tiles: 1 }
             };
             let body = side.body as u32;
             for (elements, block) in layout.blocks() {
@@ -208,7 +208,7 @@ impl Optimizer {
         });
         let tables = self.gpu.constant_tables("the table of blocks", tables)?;
         let dispatches = windows.iter().zip(&tables).map(|(window, table)| {
-            self.dispatch(window.key.0, window.key.1, window.workgroups, |binding| {
+            self.dispatch(window.key.0, window.key.1, window.tiles, |binding| {
                 of_window(window, table, binding)
             })
         });

@@ -30,7 +30,7 @@ pub(super) struct Sums {
     /// For each entry, the place of its first tile, in the order of the names.
     pub first: ByPurpose<Vec<u64>>,
     /// For each class.
-    pub workgroup_sizes: ByPurpose<Vec<u32>>,
+    pub team_sizes: ByPurpose<Vec<u32>>,
     pub gradient: Slice,
     pub probed: Slice,
 }
@@ -57,27 +57,31 @@ impl Sums {
             if classes.iter().any(|class| class.rule.program.probes) { updated } else { 1 };
         Ok(Self {
             first: ByPurpose([first_updated, first_measured]),
-            workgroup_sizes: ByPurpose(
-                purposes.map(|purpose| workgroup_sizes(classes, entries, purpose)),
-            ),
+            team_sizes: ByPurpose(purposes.map(|purpose| team_sizes(classes, entries, purpose))),
             gradient: gpu.table("the tiles' sums", measured * 16)?,
             probed: gpu.table("the tiles' norms", probed * 32)?,
         })
     }
 }
 
-/// As many threads as a class's mean tile keeps busy.
-fn workgroup_sizes(classes: &[Class], entries: &[&Entry], purpose: Purpose) -> Vec<u32> {
-    let mut totals = vec![(0, 0); classes.len()];
+/// As many threads as a class's mean tile keeps busy. Few sizes are used, so that few kernels are
+/// compiled.
+fn team_sizes(classes: &[Class], entries: &[&Entry], purpose: Purpose) -> Vec<u32> {
+    /// A step lasts as long as its slowest thread, so no tile may give one more runs than this.
+    const MOST_RUNS: u64 = 64;
+    // Enough work for a thread to be worth finding its tile, and summing with the others.
+    let runs_each = if purpose == Purpose::Measure { 16 } else { 4 };
+    let mut totals = vec![(0, 0, 0); classes.len()];
     for entry in entries {
-        let (tiling, (len, tiles)) = (entry.tilings[purpose], &mut totals[entry.class]);
+        let (tiling, (len, tiles, longest)) = (entry.tilings[purpose], &mut totals[entry.class]);
         (*len, *tiles) = (*len + tiling.len, *tiles + tiling.count());
+        *longest = tiling.len.min(tiling.tile_len).max(*longest);
     }
-    let size = |(class, (len, tiles)): (&Class, (u64, u64))| {
-        let runs_each = if purpose == Purpose::Measure { 4 } else { 1 };
-        let busy =
-            if class.form.picks_rows { 0 } else { len / tiles.max(1) / class.run_len / runs_each };
-        (busy.max(SMALL_WORKGROUP).next_power_of_two() as u32).min(class.form.tuning.workgroup_size)
+    let size = |(class, (len, tiles, longest)): (&Class, (u64, u64, u64))| {
+        let busy = (len / tiles.max(1) / runs_each).max(longest / MOST_RUNS) / class.run_len;
+        let wanted = if class.form.picks_rows { SMALL_WORKGROUP } else { busy };
+        let small = [4, 16, 64].into_iter().find(|&size| u64::from(size) >= wanted);
+        small.unwrap_or(class.form.tuning.workgroup_size)
     };
     classes.iter().zip(totals).map(size).collect()
 }

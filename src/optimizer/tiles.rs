@@ -16,7 +16,7 @@ pub(super) struct Key {
     family: usize,
     class: usize,
     narrow: bool,
-    workgroup_size: u32,
+    team_size: u32,
 }
 
 /// The tiles that one piece stands for.
@@ -127,18 +127,18 @@ impl Optimizer {
         entries: impl Iterator<Item = (usize, &'a Entry)>,
         wants: impl Fn(&Entry, Role) -> bool,
     ) -> Result<Tiled<'a>> {
-        let most_workgroups = self.limits.table_len(LARGEST_ENTRY);
+        let table_len = self.limits.table_len(LARGEST_ENTRY);
         let (mut stretches, mut pieces) = (Vec::new(), Vec::new());
         for (index, entry) in entries {
             let (class, tiling) = (self.class(entry), entry.tilings[purpose]);
-            let workgroup_size = self.sums.workgroup_sizes[purpose][entry.class];
+            let team_size = self.sums.team_sizes[purpose][entry.class];
             let roles = ByRole::from_fn(|role| wants(entry, role).then_some(()));
             let ragged_rows = class.form.picks_rows && !class.form.rows_hold_whole_runs;
             let unaligned = roles.iter().any(|(role, ())| {
                 view_of(entry, role).is_some_and(|view| !view.offset.is_multiple_of(16))
             });
             // Half the most, so that windows fill well.
-            let most_tiles = (self.limits.piece() / 8 / tiling.tile_len).clamp(1, most_workgroups);
+            let most_tiles = (self.limits.piece() / 8 / tiling.tile_len).clamp(1, table_len);
             let segments =
                 if roles[Role::State].is_some() { &entry.memory.segments[..] } else { &[] };
             for segment in segments.iter().map(Some).chain(segments.is_empty().then_some(None)) {
@@ -156,27 +156,22 @@ impl Optimizer {
                     let spans =
                         ByRole::from_fn(|role| roles[role].and_then(|()| stretch.span(role)));
                     pieces.push(Piece {
-                        key: Key {
-                            family: entry.family,
-                            class: entry.class,
-                            narrow,
-                            workgroup_size,
-                        },
+                        key: Key { family: entry.family, class: entry.class, narrow, team_size },
                         spans,
-                        workgroups: len.div_ceil(tiling.tile_len),
+                        tiles: len.div_ceil(tiling.tile_len),
                     });
                     stretches.push(stretch);
                 }
             }
         }
-        let bundles =
-            bundle(pack(&pieces, most_workgroups, &self.limits), most_workgroups, &self.limits);
+        let bundles = bundle(pack(&pieces, table_len, &self.limits), table_len, &self.limits);
         let table = |bundle: &Bundle| {
             let class = &self.classes[bundle[0].key.class];
-            let (words, scale_words) =
-                (self.variant(bundle).words(class), class.scale_bytes_per_block() / 4);
-            let mut table =
-                Vec::with_capacity(workgroups(bundle) as usize * words.len().next_multiple_of(4));
+            let variant = self.variant(bundle);
+            let (words, scale_words) = (variant.words(class), class.scale_bytes_per_block() / 4);
+            let entries = tile_count(bundle).next_multiple_of(variant.teams());
+            let padded_len = entries as usize * words.len().next_multiple_of(4);
+            let mut table = Vec::with_capacity(padded_len);
             for (bank, window) in (0..).zip(bundle) {
                 for &piece in &window.pieces {
                     stretches[piece].write(
@@ -189,6 +184,7 @@ impl Optimizer {
                     );
                 }
             }
+            table.resize(padded_len, 0);
             table
         };
         let tables = self.gpu.constant_tables("the table of tiles", bundles.iter().map(table))?;
@@ -197,11 +193,11 @@ impl Optimizer {
 
     /// A bundle of several gets every bank that fits, so that few kernels are compiled.
     fn variant(&self, bundle: &Bundle) -> Variant {
-        let Window { key: Key { narrow, workgroup_size, .. }, homes, .. } = bundle[0];
+        let Window { key: Key { narrow, team_size, .. }, homes, .. } = bundle[0];
         Variant {
             homes,
             narrow,
-            workgroup_size,
+            team_size,
             banks: if bundle.len() > 1 { bundle[0].banks(&self.limits) } else { 1 },
         }
     }
@@ -213,8 +209,8 @@ impl Optimizer {
     }
 }
 
-fn workgroups(bundle: &Bundle) -> u64 {
-    bundle.iter().map(|window| window.workgroups).sum()
+fn tile_count(bundle: &Bundle) -> u64 {
+    bundle.iter().map(|window| window.tiles).sum()
 }
 
 impl Tiled<'_> {
@@ -231,17 +227,21 @@ impl Tiled<'_> {
         needed
             .map(|(bundle, table)| {
                 let Key { family, class, .. } = bundle[0].key;
-                let key = KernelKey::Tile { class, pass, variant: optimizer.variant(bundle) };
-                optimizer.dispatch(key, family, workgroups(bundle), |binding| {
-                    match (binding, extra) {
+                let variant = optimizer.variant(bundle);
+                let workgroups = tile_count(bundle).div_ceil(variant.teams());
+                optimizer.dispatch(
+                    KernelKey::Tile { class, pass, variant },
+                    family,
+                    workgroups,
+                    |binding| match (binding, extra) {
                         (_, Some((replaced, slice))) if replaced == binding => Some(slice.clone()),
                         (Binding::Bank(role, bank), _) => match bundle.get(bank as usize) {
                             Some(window) => of_window(window, table, Binding::Role(role)),
                             None => Some(optimizer.spare_bank(role, bank)),
                         },
                         _ => of_window(&bundle[0], table, binding),
-                    }
-                })
+                    },
+                )
             })
             .collect()
     }

@@ -30,7 +30,7 @@ impl<K, B: Copy + Eq> Window<K, B> {
 fn join<K, B: Copy + Eq>(
     bundle: &mut Vec<Window<K, B>>,
     window: Window<K, B>,
-    most_workgroups: u64,
+    most_tiles: u64,
     limits: &Limits,
 ) -> Option<Window<K, B>> {
     let shared = ByRole::from_fn(|role| {
@@ -39,8 +39,7 @@ fn join<K, B: Copy + Eq>(
     });
     let clashes = |span: Span<B>| window.callers_bindings().any(|other| span.overlaps(other));
     let fits = (bundle.len() as u32) < window.banks(limits)
-        && bundle.iter().chain([&window]).map(|window| window.workgroups).sum::<u64>()
-            <= most_workgroups
+        && bundle.iter().chain([&window]).map(|window| window.tiles).sum::<u64>() <= most_tiles
         && shared.iter().all(|(_, span)| span.size() <= limits.binding)
         && !bundle.iter().flat_map(Window::callers_bindings).any(clashes);
     if !fits {
@@ -56,7 +55,7 @@ fn join<K, B: Copy + Eq>(
 /// Groups `windows` into dispatches. A window's place in its bundle is its bank.
 pub(crate) fn bundle<K: Copy + Eq + Hash, B: Copy + Eq + Hash>(
     windows: Vec<Window<K, B>>,
-    most_workgroups: u64,
+    most_tiles: u64,
     limits: &Limits,
 ) -> Vec<Vec<Window<K, B>>> {
     let (mut bundles, mut open) = (Vec::<Vec<_>>::new(), HashMap::new());
@@ -71,7 +70,7 @@ pub(crate) fn bundle<K: Copy + Eq + Hash, B: Copy + Eq + Hash>(
             let latest =
                 open.entry((window.key, window.homes, own_buffers)).or_insert(bundles.len());
             left = match bundles.get_mut(*latest) {
-                Some(bundle) => join(bundle, window, most_workgroups, limits),
+                Some(bundle) => join(bundle, window, most_tiles, limits),
                 None => Some(window),
             };
             if left.is_some() {

@@ -18,7 +18,7 @@ use crate::{Error, Result, wgpu};
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize)]
 pub struct Tuning {
-    /// The most threads in a workgroup: 64, 128 or 256. Short tiles get fewer.
+    /// The threads for a full tile: 64, 128 or 256. Short tiles get fewer.
     pub workgroup_size: u32,
     /// Runs in a tile: a multiple of 4, up to 16,384.
     pub tile_runs: u32,
@@ -30,7 +30,7 @@ pub struct Tuning {
 
 impl Default for Tuning {
     fn default() -> Self {
-        Self { workgroup_size: 256, tile_runs: 1024, run_len: 4, interleave_state: false }
+        Self { workgroup_size: 128, tile_runs: 1024, run_len: 4, interleave_state: false }
     }
 }
 
@@ -87,9 +87,10 @@ impl Limits {
         (self.binding / 4).saturating_sub(self.alignment)
     }
 
-    /// The most workgroups in one dispatch, when each has `entry_size` bytes in a table.
+    /// The most tiles in one dispatch, when each has `entry_size` bytes in a table. It leaves room
+    /// to pad the table to whole workgroups, of up to 16 tiles.
     pub fn table_len(&self, entry_size: u64) -> u64 {
-        (self.own_buffer() / entry_size).min(u64::from(self.workgroups).pow(2))
+        ((self.own_buffer() / entry_size) & !15).min(u64::from(self.workgroups).pow(2))
     }
 }
 

@@ -25,7 +25,7 @@ fn pieces_of(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Piece
                 end: offset + 4 * stretch.end,
             };
             let spans = ByRole::from_fn(|role| places.get(role as usize).map(span));
-            Piece { key: (), spans, workgroups: tiling.tiles(stretch).count() as u64 }
+            Piece { key: (), spans, tiles: tiling.tiles(stretch).count() as u64 }
         })
     };
     tensors.iter().flat_map(of_tensor).collect()
@@ -56,8 +56,8 @@ fn checked_plan(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Wi
     served.sort_unstable();
     assert_eq!(served, (0..pieces.len()).collect::<Vec<_>>());
     for window in &windows {
-        let [x, y] = grid(window.workgroups, limits.workgroups).unwrap();
-        assert!(x.max(y) <= limits.workgroups && u64::from(x) * u64::from(y) >= window.workgroups);
+        let [x, y] = grid(window.tiles, limits.workgroups).unwrap();
+        assert!(x.max(y) <= limits.workgroups && u64::from(x) * u64::from(y) >= window.tiles);
         for (role, binding) in window.bindings.iter() {
             assert!(
                 binding.start.is_multiple_of(limits.alignment) && binding.size() <= limits.binding
@@ -85,7 +85,7 @@ fn checked_plan(tensors: &[Placement], tile_len: u64, limits: &Limits) -> Vec<Wi
                 .enumerate()
                 .all(|(index, span)| bindings[..index].iter().all(|other| !span.overlaps(*other)))
         );
-        assert!(bundle.iter().map(|window| window.workgroups).sum::<u64>() <= limits.table_len(64));
+        assert!(bundle.iter().map(|window| window.tiles).sum::<u64>() <= limits.table_len(64));
     }
     windows
 }
@@ -171,7 +171,7 @@ fn segments_fill_buffers_without_overlap() {
 fn a_tensor_past_2_to_the_32_elements_is_planned() {
     let len = (1 << 33) + 4099;
     let windows = checked_plan(&[(len, [(0, 4), (0, 4 + 4 * len), (1, 0)])], 4096, &DEFAULT);
-    assert_eq!(windows.iter().map(|window| window.workgroups).sum::<u64>(), (1 << 21) + 2);
+    assert_eq!(windows.iter().map(|window| window.tiles).sum::<u64>(), (1 << 21) + 2);
     // 32 GiB need 256 bindings.
     assert!((256..400).contains(&windows.len()), "{}", windows.len());
 
@@ -192,7 +192,7 @@ fn a_tensor_past_2_to_the_32_elements_is_planned() {
 fn one_window_holds_more_than_65535_workgroups() {
     let limits = Limits { binding: 1 << 31, buffer: 1 << 32, ..DEFAULT };
     let windows = checked_plan(&[(100_000 * 4096, [(0, 0), (1, 0), (2, 0)])], 4096, &limits);
-    assert_eq!(windows.iter().map(|window| window.workgroups).collect::<Vec<_>>(), [100_000]);
+    assert_eq!(windows.iter().map(|window| window.tiles).collect::<Vec<_>>(), [100_000]);
     assert_eq!(grid(100_000, 65535).unwrap(), [50_000, 2]);
 }
 

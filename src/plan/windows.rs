@@ -92,7 +92,7 @@ pub(crate) struct Piece<K, B> {
     /// Only pieces with equal keys share a window.
     pub key: K,
     pub spans: ByRole<Span<B>>,
-    pub workgroups: u64,
+    pub tiles: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -104,7 +104,7 @@ pub(crate) struct Window<K, B> {
     /// One for each role that is a home.
     pub bindings: ByRole<Span<B>>,
     pub pieces: Vec<usize>,
-    pub workgroups: u64,
+    pub tiles: u64,
 }
 
 impl<K, B: Copy + Eq> Window<K, B> {
@@ -121,18 +121,18 @@ impl<K, B: Copy + Eq> Window<K, B> {
     fn take(
         &mut self,
         wanted: &ByRole<Span<B>>,
-        workgroups: u64,
-        most_workgroups: u64,
+        tiles: u64,
+        most_tiles: u64,
         limits: &Limits,
     ) -> bool {
         let grown = ByRole::from_fn(|role| Some(self.bindings[role]?.union(wanted[role]?)));
         let [param, grad, output] = Role::CALLERS.map(|role| grown[role]);
         let clash = |a: Option<Span<B>>, b| a.zip(b).is_some_and(|(a, b)| a.overlaps(b));
-        let fits = self.workgroups + workgroups <= most_workgroups
+        let fits = self.tiles + tiles <= most_tiles
             && grown.iter().all(|(_, span)| span.size() <= limits.binding)
             && !(clash(param, grad) || clash(param, output) || clash(grad, output));
         if fits {
-            (self.bindings, self.workgroups) = (grown, self.workgroups + workgroups);
+            (self.bindings, self.tiles) = (grown, self.tiles + tiles);
         }
         fits
     }
@@ -167,7 +167,7 @@ fn alone<B: Copy + Eq>(
 /// Puts each piece in the first of the latest few windows that has room, or else in a new one.
 pub(crate) fn pack<K: Copy + Eq + Hash, B: Copy + Eq + Hash>(
     pieces: &[Piece<K, B>],
-    most_workgroups: u64,
+    most_tiles: u64,
     limits: &Limits,
 ) -> Vec<Window<K, B>> {
     const OPEN_WINDOWS: usize = 16;
@@ -189,9 +189,8 @@ pub(crate) fn pack<K: Copy + Eq + Hash, B: Copy + Eq + Hash>(
         };
         latest = Some((kind, number));
         let mut open = windows_of_kind[number].iter().rev().take(OPEN_WINDOWS);
-        match open.find(|&&window| {
-            windows[window].take(&bindings, piece.workgroups, most_workgroups, limits)
-        }) {
+        match open.find(|&&window| windows[window].take(&bindings, piece.tiles, most_tiles, limits))
+        {
             Some(&window) => windows[window].pieces.push(index),
             None => {
                 windows_of_kind[number].push(windows.len());
@@ -200,7 +199,7 @@ pub(crate) fn pack<K: Copy + Eq + Hash, B: Copy + Eq + Hash>(
                     homes,
                     bindings,
                     pieces: vec![index],
-                    workgroups: piece.workgroups,
+                    tiles: piece.tiles,
                 });
             }
         }

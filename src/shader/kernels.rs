@@ -11,7 +11,7 @@ pub const PREPARE_WORKGROUP: u64 = 256;
 /// Threads in a workgroup of the kernels that are not tuned.
 pub const SMALL_WORKGROUP: u64 = 64;
 
-/// The kernels that give one workgroup to each tile. Each has a file of its name.
+/// The kernels that give a team of threads to each tile. Each has a file of its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum TilePass {
     Measure,
@@ -197,7 +197,8 @@ impl Class {
         };
         source.add(variant.table_entry(self));
         source
-            .count("WORKGROUP_SIZE", variant.workgroup_size.into())
+            .count("TEAM_SIZE", variant.team_size.into())
+            .count("WORKGROUP_SIZE", variant.teams() * u64::from(variant.team_size))
             .count("RUN_LEN", self.run_len)
             .constant("NARROW", variant.narrow);
         source

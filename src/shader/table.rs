@@ -1,8 +1,8 @@
 //! The entries of a table of tiles. Each holds only the words that its kernels read, in whole
 //! 16-byte vectors, so that a thread fetches it in one or two loads.
 
-use super::Class;
 use super::accessors::role_name;
+use super::{Class, SMALL_WORKGROUP};
 use crate::plan::{ByRole, Role};
 
 /// What a window adds to its class.
@@ -11,7 +11,8 @@ pub(crate) struct Variant {
     pub homes: ByRole<Role>,
     /// Whether the caller's buffers are reached word by word.
     pub narrow: bool,
-    pub workgroup_size: u32,
+    /// The threads that share a tile.
+    pub team_size: u32,
     /// How many bindings each of the caller's roles has.
     pub banks: u32,
 }
@@ -33,6 +34,11 @@ pub(crate) enum Word {
 pub(crate) const LARGEST_ENTRY: u64 = 64;
 
 impl Variant {
+    /// The tiles that one workgroup takes. A table is padded with empty ones to a multiple of it.
+    pub fn teams(&self) -> u64 {
+        SMALL_WORKGROUP.div_ceil(self.team_size.into())
+    }
+
     /// The words of an entry, before its padding.
     pub fn words(&self, class: &Class) -> Vec<Word> {
         let (measures, planes) =

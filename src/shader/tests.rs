@@ -46,7 +46,12 @@ fn validate_tile_kernels(class: &Class, narrow: bool, shared: bool) {
         let homes = ByRole::from_fn(|role| has(role).then(|| home(role)));
         validate(&class.tile_kernel(
             pass,
-            Variant { homes, narrow, workgroup_size: 64, banks: if narrow { 2 } else { 1 } },
+            Variant {
+                homes,
+                narrow,
+                team_size: if shared { 4 } else { 64 },
+                banks: if narrow { 2 } else { 1 },
+            },
         ));
     }
 }
