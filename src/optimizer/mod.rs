@@ -10,16 +10,18 @@ mod memory;
 mod monitor;
 mod passes;
 mod rows;
+mod start;
 mod statistics;
 mod step;
 mod sums;
 mod tiles;
+mod weights;
 
 pub(crate) use arrays::Array;
 pub use arrays::TensorState;
 pub(crate) use edit::check_lr_factor;
 pub use statistics::{Footprint, Statistics};
-pub use step::Weights;
+pub use weights::Weights;
 
 use crate::device::WORKING;
 use crate::plan::{Limits, MOST_BANKS, Role, Tiling};

@@ -51,7 +51,7 @@ impl Cache {
 }
 
 impl Optimizer {
-    fn entries_where(
+    pub(super) fn entries_where(
         &self,
         chosen: impl Fn(&Entry) -> bool,
     ) -> impl Iterator<Item = (usize, &Entry)> {
@@ -185,42 +185,11 @@ impl Optimizer {
         })
     }
 
-    /// Whether anything of `entry` starts from its parameters.
-    pub(super) fn begins(&self, entry: &Entry) -> bool {
-        let class = self.class(entry);
-        class.form.stages.averages || class.form.copy.is_some() || class.rule.program.starts
-    }
-
     /// Tiles for the passes that run between steps.
     pub(super) fn tile_at_rest<'a>(
         &'a self,
         entries: impl Iterator<Item = (usize, &'a Entry)>,
     ) -> Result<Tiled<'a>> {
         self.tile(Purpose::Update, entries, |_, role| !matches!(role, Role::Grad | Role::Input))
-    }
-
-    pub(super) fn plan_begin(&mut self) -> Result<Vec<Dispatch>> {
-        if self.cache.begin.is_none() {
-            let dispatches = self
-                .tile_at_rest(self.entries_where(|entry| self.begins(entry)))?
-                .dispatches(TilePass::Begin, None)?;
-            self.cache.begin = Some(dispatches);
-        }
-        Ok(self.cache.begin.clone().unwrap_or_default())
-    }
-
-    pub(super) fn plan_switch(&mut self) -> Result<Vec<Dispatch>> {
-        if self.cache.switch.is_none() {
-            let switches = |entry: &Entry| {
-                entry.memory.average.is_some()
-                    || entry.tensor.output.is_some()
-                    || self.class(entry).rule.program.evaluates
-            };
-            let dispatches = self
-                .tile_at_rest(self.entries_where(switches))?
-                .dispatches(TilePass::Switch, None)?;
-            self.cache.switch = Some(dispatches);
-        }
-        Ok(self.cache.switch.clone().unwrap_or_default())
     }
 }
