@@ -28,6 +28,8 @@ pub struct Schedule {
 struct Phase {
     /// `None` if it has no end.
     steps: Option<u64>,
+    /// The step whose factor holds from then on. A curve that comes to rest by itself needs none.
+    last_step: u64,
     curve: Curve,
 }
 
@@ -79,7 +81,12 @@ fn half_cosine(start: f64, end: f64, share: f64) -> f64 {
 
 impl Schedule {
     fn phase(steps: Option<u64>, curve: Curve) -> Self {
-        Self { phases: vec![Phase { steps, curve }], problem: None }
+        Self { phases: vec![Phase { steps, last_step: u64::MAX, curve }], problem: None }
+    }
+
+    /// A curve that is level from `steps` on.
+    fn ending(steps: u64, factor: impl Fn(u64) -> f64 + Send + Sync + 'static) -> Self {
+        Self::phase(Some(steps), Curve::OfStep(Arc::new(factor)))
     }
 
     fn require(mut self, option: &'static str, value: f64, holds: bool, range: &str) -> Self {
@@ -106,21 +113,20 @@ impl Schedule {
 
     /// `1/steps`, `2/steps` and so on up to 1, so that no step has a rate of zero.
     pub fn warmup(steps: u64) -> Self {
-        Self::from_fn(move |step| share(step + 1, steps)).lasting(steps)
+        Self::ending(steps, move |step| share(step.saturating_add(1), steps))
     }
 
     /// A straight line from `start` to `end`, as `LinearLR`.
     pub fn linear(steps: u64, start: f64, end: f64) -> Self {
-        let line = Self::from_fn(move |step| {
+        let line = Self::ending(steps, move |step| {
             start * (1.0 - share(step, steps)) + end * share(step, steps)
         });
-        line.lasting(steps).non_negative("start", start).non_negative("end", end)
+        line.non_negative("start", start).non_negative("end", end)
     }
 
     /// Half a cosine from 1 to `end`, as `CosineAnnealingLR`, which would rise again afterwards.
     pub fn cosine(steps: u64, end: f64) -> Self {
-        Self::from_fn(move |step| half_cosine(1.0, end, share(step, steps)))
-            .lasting(steps)
+        Self::ending(steps, move |step| half_cosine(1.0, end, share(step, steps)))
             .non_negative("end", end)
     }
 
@@ -154,8 +160,7 @@ impl Schedule {
 
     /// `(1 − step/steps)^power`, as `PolynomialLR`.
     pub fn polynomial(steps: u64, power: f64) -> Self {
-        Self::from_fn(move |step| (1.0 - share(step, steps)).powf(power))
-            .lasting(steps)
+        Self::ending(steps, move |step| (1.0 - share(step, steps)).powf(power))
             .non_negative("power", power)
     }
 
@@ -168,8 +173,7 @@ impl Schedule {
             step if step < last => half_cosine(1.0, end, (step - peak) / (last - peak)),
             _ => end,
         };
-        Self::from_fn(curve)
-            .lasting(steps)
+        Self::ending(steps, curve)
             .require("rising", rising, (0.0..1.0).contains(&rising), "a value in [0, 1)")
             .non_negative("start", start)
             .non_negative("end", end)
@@ -199,6 +203,9 @@ impl Schedule {
     /// Ends the last phase after `steps`, so that another can follow it.
     pub fn lasting(mut self, steps: u64) -> Self {
         if let Some(last) = self.phases.last_mut() {
+            if last.steps.is_none_or(|own| steps < own) {
+                last.last_step = steps.saturating_sub(1);
+            }
             last.steps = Some(steps);
         }
         self
@@ -232,8 +239,8 @@ impl Schedule {
         {
             (index, step) = (index + 1, step - steps);
         }
-        let Phase { steps, curve } = &self.phases[index];
-        (index, curve, step.min(steps.unwrap_or(step)))
+        let Phase { last_step, curve, .. } = &self.phases[index];
+        (index, curve, step.min(*last_step))
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -204,7 +204,8 @@ impl Tensor {
         Self { rows: Some(rows), ..self }
     }
 
-    /// Multiplies the rate by one factor for each element of a row.
+    /// Multiplies the rate by one factor for each element of a row. A factor of 0 holds its column
+    /// still.
     #[must_use]
     pub fn with_column_rates(self, factors: &[f32]) -> Self {
         Self { column_rates: Some(factors.into()), ..self }

@@ -29,7 +29,7 @@ fn update_run(run: Run, record: Record) {
         next[3] = update_quad(p[3], g[3], lr[3], s[3], record.options);
     }
 
-    let weights = Quads(next[0].p, next[1].p, next[2].p, next[3].p);
+    let weights = unless_held(run, p, Quads(next[0].p, next[1].p, next[2].p, next[3].p));
     let noise = noise_of(run, record.noise_key);
     write_param(run, round_weights(run, weights, noise));
     write_copy(run, nearest_copy(weights));

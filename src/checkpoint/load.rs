@@ -40,7 +40,9 @@ impl Optimizer {
 
         let has = |array| self.tensors().any(|tensor| file.has(&key(array, tensor.name())));
         let holdings = Holdings { parameters: has(Array::PARAM), averages: has(Array::AVERAGE) };
-        if !holdings.parameters {
+        if holdings.parameters {
+            self.check_rebound()?;
+        } else {
             // The training weights would be lost with the average that holds them.
             self.check_training()?;
         }
@@ -61,6 +63,9 @@ impl Optimizer {
         let most_steps = counters.iter().flatten().map(|counter| counter.step).max().unwrap_or(0);
         let control = self.saved_control(&manifest, &stages, most_steps, &file)?;
 
+        if !holdings.parameters {
+            self.ensure_training()?;
+        }
         for transfer in &transfers {
             transfer.load_weights(&self.gpu, &mut file)?;
         }

@@ -1,16 +1,21 @@
 //! What the caller wants minimized.
 
 use crate::tensor::check_disjoint;
+use crate::wgpu::WasmNotSend;
 use crate::{Dtype, Error, Result, Tensor, View, wgpu};
+
+trait Code: FnMut(&mut wgpu::CommandEncoder) + WasmNotSend {}
+
+impl<F: FnMut(&mut wgpu::CommandEncoder) + WasmNotSend> Code for F {}
 
 /// The caller's code, and how often this run has called it.
 pub(super) struct Recorder<'a> {
-    code: Box<dyn FnMut(&mut wgpu::CommandEncoder) + 'a>,
+    code: Box<dyn Code + 'a>,
     pub calls: u64,
 }
 
 impl<'a> Recorder<'a> {
-    fn new(code: impl FnMut(&mut wgpu::CommandEncoder) + 'a) -> Self {
+    fn new(code: impl Code + 'a) -> Self {
         Self { code: Box::new(code), calls: 0 }
     }
 
@@ -39,7 +44,7 @@ impl<'a> Problem<'a> {
     pub fn new(
         unknowns: impl IntoIterator<Item = Tensor>,
         loss: &View,
-        evaluate: impl FnMut(&mut wgpu::CommandEncoder) + 'a,
+        evaluate: impl FnMut(&mut wgpu::CommandEncoder) + WasmNotSend + 'a,
     ) -> Self {
         Self {
             unknowns: unknowns.into_iter().collect(),
@@ -56,7 +61,7 @@ impl<'a> Problem<'a> {
     pub fn with_hessian(
         self,
         hessian: &View,
-        fill: impl FnMut(&mut wgpu::CommandEncoder) + 'a,
+        fill: impl FnMut(&mut wgpu::CommandEncoder) + WasmNotSend + 'a,
     ) -> Self {
         Self { hessian: Some((hessian.clone(), Recorder::new(fill))), ..self }
     }
@@ -68,7 +73,7 @@ impl<'a> Problem<'a> {
     pub fn with_products(
         self,
         operands: impl IntoIterator<Item = Tensor>,
-        multiply: impl FnMut(&mut wgpu::CommandEncoder) + 'a,
+        multiply: impl FnMut(&mut wgpu::CommandEncoder) + WasmNotSend + 'a,
     ) -> Self {
         Self { products: Some((operands.into_iter().collect(), Recorder::new(multiply))), ..self }
     }

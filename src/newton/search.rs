@@ -79,8 +79,8 @@ pub(crate) async fn search<W: Walker>(walker: &mut W, origin_loss: f64) -> Resul
     }
     let (mut low, mut high) = (End { step: 0.0, change: 0.0, slope: line.slope }, None::<End>);
     let mut lowest = (origin_loss - LOSS_NOISE * W::EPSILON * origin_loss.abs(), None);
-    // How far off the line's minimum is, going by the slopes.
-    let mut reach: f64 = 1.0;
+    // How far off the line's minimum is, if the slopes show that there is one.
+    let mut reach = None;
 
     for count in 1.. {
         let Sample { step, slope, .. } = sample;
@@ -89,24 +89,25 @@ pub(crate) async fn search<W: Walker>(walker: &mut W, origin_loss: f64) -> Resul
         if finite && sample.loss < lowest.0 {
             lowest = (sample.loss, Some(step));
         }
-        if finite && slope >= 0.0 {
-            reach = step * line.slope / (line.slope - slope);
+        let levels_off = slope >= 0.0 || (high.is_none() && sample.moved && slope > line.slope);
+        if finite && levels_off {
+            reach = Some(step * line.slope / (line.slope - slope));
         }
 
         let (here, before) = (End { step, change, slope }, low);
         // A step that rounds away says nothing of the loss, only that it was too short.
         let too_short = !sample.moved && high.is_none();
-        if too_short {
-            reach = step;
-        } else if change > SUFFICIENT_DECREASE * step * line.slope || change >= low.change {
-            high = Some(here);
-        } else if slope.abs() <= -CURVATURE * line.slope {
-            return Ok(Outcome::Wolfe(sample));
-        } else {
-            if slope * high.map_or(1.0, |high| high.step - step) >= 0.0 {
-                high = Some(low);
+        if !too_short {
+            if change > SUFFICIENT_DECREASE * step * line.slope || change >= low.change {
+                high = Some(here);
+            } else if slope.abs() <= -CURVATURE * line.slope {
+                return Ok(Outcome::Wolfe(sample));
+            } else {
+                if slope * high.map_or(1.0, |high| high.step - step) >= 0.0 {
+                    high = Some(low);
+                }
+                low = here;
             }
-            low = here;
         }
 
         let next = match high {
@@ -120,8 +121,10 @@ pub(crate) async fn search<W: Walker>(walker: &mut W, origin_loss: f64) -> Resul
     }
 
     let negligible = NEGLIGIBLE * W::EPSILON;
-    let unresolved = -reach * line.slope <= negligible * origin_loss.abs()
-        || reach * line.direction_norm <= negligible * line.origin_norm;
+    let unresolved = reach.is_some_and(|reach: f64| {
+        -reach * line.slope <= negligible * origin_loss.abs()
+            || reach * line.direction_norm <= negligible * line.origin_norm
+    });
     Ok(match lowest.1 {
         Some(step) if step == sample.step => Outcome::Lower(sample),
         Some(step) => Outcome::Lower(walker.sample(step).await?),

@@ -81,7 +81,7 @@ impl Optimizer {
                 noise_key: hash_name(entry.tensor.name(), self.recipe.seed),
                 rows,
                 columns,
-                first_partial: self.sums.first[Purpose::Update][index] as u32,
+                first_partial: self.sums.places[Purpose::Update][index].start as u32,
                 partial_count: entry.tilings[Purpose::Update].count() as u32,
             }
         };

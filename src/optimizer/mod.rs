@@ -76,6 +76,8 @@ pub struct Optimizer {
     first_bad: wgpu::Buffer,
     spare_banks: wgpu::Buffer,
     sums: Sums,
+    /// The sums of the latest step, if rows were remapped since.
+    replaced_sums: Option<Sums>,
     kernels: Kernels,
     cache: passes::Cache,
     monitor: Monitor,
@@ -193,6 +195,7 @@ impl Optimizer {
                 WORKING,
             )?,
             sums,
+            replaced_sums: None,
             kernels: Kernels::default(),
             cache: passes::Cache::default(),
             monitor: Monitor::new(gpu, &control)?,
@@ -216,7 +219,8 @@ impl Optimizer {
     }
 
     /// The f32 moving average of a tensor, to bind or read. While [`Weights::Average`] is in use, an
-    /// f32 tensor's training weights lie here instead. Ask again after
+    /// f32 tensor's training weights lie here instead. Values written after building reach it with
+    /// the first step or [`use_weights`](Self::use_weights). Ask again after
     /// [`remap_rows`](Self::remap_rows), which moves it.
     pub fn average(&self, tensor: &str) -> Result<&View> {
         let average = self.entry(tensor)?.memory.average.as_ref();

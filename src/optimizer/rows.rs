@@ -78,6 +78,7 @@ impl Optimizer {
     pub fn remap_rows(&mut self, tensor: Tensor, sources: &View) -> Result<()> {
         let index = self.index_of(tensor.name())?;
         self.check_remap(index, &tensor, sources)?;
+        self.ensure_training()?;
         let prepare = self.plan_switch_request(abi::NONE)?;
         let old = &self.entries[index];
         let tilings = memory::tilings(&tensor, self.class(old), &self.limits)?;
@@ -115,7 +116,8 @@ impl Optimizer {
         self.gpu.submit(encoder)?;
 
         self.has_destinations |= fresh.tensor.has_destination();
-        (self.entries[index], self.sums) = (fresh, sums);
+        self.entries[index] = fresh;
+        self.replaced_sums.get_or_insert(std::mem::replace(&mut self.sums, sums));
         self.cache.members_changed();
         Ok(())
     }

@@ -47,8 +47,7 @@ impl Optimizer {
     /// Brings averages, state and copies in line with parameters that the host has just set.
     pub(crate) fn refresh(&mut self) -> Result<()> {
         let begin = self.pending_begin()?;
-        let copies = self.classes.iter().any(|class| class.form.copy.is_some());
-        let switch = if copies { self.plan_switch()? } else { Vec::new() };
+        let switch = self.switch_passes(|entry| entry.tensor.copy().is_some())?;
         if !(begin.is_empty() && switch.is_empty()) {
             let mut encoder = self.gpu.encoder();
             record(

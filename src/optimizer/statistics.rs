@@ -76,20 +76,17 @@ impl Optimizer {
     /// the map is empty if no step has measured the gradients.
     pub fn grad_norms(&self) -> Result<Readback<BTreeMap<String, f64>>> {
         let (names, measures) = (self.names(), self.recipe.stages.measures());
-        let tiles =
-            self.entries.iter().zip(&self.sums.first[Purpose::Measure]).map(|(entry, &first)| {
-                first as usize..(first + entry.tilings[Purpose::Measure].count()) as usize
-            });
-        let tiles: Vec<_> = tiles.collect();
+        let sums = self.replaced_sums.as_ref().unwrap_or(&self.sums);
+        let tiles = sums.places[Purpose::Measure].clone();
         self.gpu.read_after(
             self.gpu.encoder(),
-            &[Slice::from(&self.control), self.sums.gradient.clone()],
+            &[Slice::from(&self.control), sums.gradient.clone()],
             move |bytes| {
                 let (control, sums) = bytes.split_at(size_of::<Control>());
                 let unscale = f64::from(bytemuck::pod_read_unaligned::<Control>(control).unscale);
                 let sums: Vec<[f32; 4]> = bytemuck::pod_collect_to_vec(sums);
-                let norm = |tiles| {
-                    sums[tiles as std::ops::Range<usize>]
+                let norm = |tiles: std::ops::Range<u64>| {
+                    sums[tiles.start as usize..tiles.end as usize]
                         .iter()
                         .fold(0.0, |sum, &tile| sum + sum_of_squares(tile))
                         .sqrt()

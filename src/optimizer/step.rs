@@ -46,6 +46,7 @@ impl Optimizer {
         );
         self.monitor.sample(encoder, &self.control, self.recipe.stages.max_skips_in_a_row);
         self.position.step += 1;
+        self.replaced_sums = None;
         self.note_destinations();
         Ok(())
     }

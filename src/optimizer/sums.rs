@@ -5,6 +5,7 @@ use super::Entry;
 use crate::device::Slice;
 use crate::shader::{Class, PREPARE_WORKGROUP, SMALL_WORKGROUP};
 use crate::{Gpu, Recipe, Result};
+use std::ops::Range;
 
 /// Each tensor is cut into tiles twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +28,8 @@ impl<T> std::ops::Index<Purpose> for ByPurpose<T> {
 
 #[derive(Debug)]
 pub(super) struct Sums {
-    /// For each entry, the place of its first tile, in the order of the names.
-    pub first: ByPurpose<Vec<u64>>,
+    /// For each entry, the places of its tiles, in the order of the names.
+    pub places: ByPurpose<Vec<Range<u64>>>,
     /// For each class.
     pub team_sizes: ByPurpose<Vec<u32>>,
     pub gradient: Slice,
@@ -40,13 +41,13 @@ impl Sums {
         let mut order: Vec<_> = (0..entries.len()).collect();
         order.sort_unstable_by_key(|&index| entries[index].tensor.name());
         let purposes = [Purpose::Update, Purpose::Measure];
-        let [(first_updated, updated), (first_measured, measured)] = purposes.map(|purpose| {
-            let (mut first, mut count) = (vec![0; entries.len()], 0);
+        let [(updated_places, updated), (measured_places, measured)] = purposes.map(|purpose| {
+            let (mut places, mut count) = (vec![0..0; entries.len()], 0);
             for &index in &order {
-                first[index] = count;
-                count += entries[index].tilings[purpose].count();
+                places[index] = count..count + entries[index].tilings[purpose].count();
+                count = places[index].end;
             }
-            (first, count.max(1))
+            (places, count.max(1))
         });
         let measured = if recipe.stages.measures() {
             measured.next_multiple_of(4 * PREPARE_WORKGROUP)
@@ -56,7 +57,7 @@ impl Sums {
         let probed =
             if classes.iter().any(|class| class.rule.program.probes) { updated } else { 1 };
         Ok(Self {
-            first: ByPurpose([first_updated, first_measured]),
+            places: ByPurpose([updated_places, measured_places]),
             team_sizes: ByPurpose(purposes.map(|purpose| team_sizes(classes, entries, purpose))),
             gradient: gpu.table("the tiles' sums", measured * 16)?,
             probed: gpu.table("the tiles' norms", probed * 32)?,

@@ -149,7 +149,7 @@ impl Optimizer {
                     let stretch = Stretch {
                         entry,
                         tiling,
-                        first_partial: self.sums.first[purpose][index],
+                        first_partial: self.sums.places[purpose][index].start,
                         segment,
                         elements,
                     };

@@ -48,6 +48,17 @@ impl Optimizer {
         if self.weights == Weights::Training { Ok(()) } else { Err(Error::NotTraining) }
     }
 
+    /// Makes sure of what [`check_training`](Self::check_training) assumes, since the switch back
+    /// may have been dropped with its encoder. Only a step or a switch may write a destination.
+    pub(crate) fn ensure_training(&mut self) -> Result<()> {
+        let request = self.plan_switch_request(Weights::Training as u32)?;
+        let switch =
+            self.switch_passes(|entry| self.switches(entry) && !entry.tensor.has_destination())?;
+        let mut encoder = self.gpu.encoder();
+        record(&mut encoder, request.iter().chain(&switch));
+        self.gpu.submit(encoder)
+    }
+
     /// The dispatches that refresh each tensor's options and note the new `weights`, without a step.
     pub(super) fn plan_switch_request(&mut self, weights: u32) -> Result<Vec<Dispatch>> {
         self.plan_prepare(abi::Request {
@@ -57,17 +68,19 @@ impl Optimizer {
         })
     }
 
-    pub(super) fn plan_switch(&mut self) -> Result<Vec<Dispatch>> {
+    /// Whether `entry` has other weights than its training ones.
+    fn switches(&self, entry: &Entry) -> bool {
+        entry.memory.average.is_some() || self.class(entry).rule.program.evaluates
+    }
+
+    pub(super) fn switch_passes(&self, chosen: impl Fn(&Entry) -> bool) -> Result<Vec<Dispatch>> {
+        self.tile_at_rest(self.entries_where(chosen))?.dispatches(TilePass::Switch, None)
+    }
+
+    fn plan_switch(&mut self) -> Result<Vec<Dispatch>> {
         if self.cache.switch.is_none() {
-            let switches = |entry: &Entry| {
-                entry.memory.average.is_some()
-                    || entry.tensor.output.is_some()
-                    || self.class(entry).rule.program.evaluates
-            };
-            let dispatches = self
-                .tile_at_rest(self.entries_where(switches))?
-                .dispatches(TilePass::Switch, None)?;
-            self.cache.switch = Some(dispatches);
+            let chosen = |entry: &Entry| self.switches(entry) || entry.tensor.output.is_some();
+            self.cache.switch = Some(self.switch_passes(chosen)?);
         }
         Ok(self.cache.switch.clone().unwrap_or_default())
     }

@@ -64,15 +64,18 @@ impl Step<'_> {
             (0..len).filter(|index| self.picked_rows.is_none_or(|rows| rows[index / row_len]));
         picked
             .map(|index| {
-                let lr = lr
-                    * self.lr_factor
-                    * self.column_rates.map_or(1.0, |rates| rates[index % row_len]);
-                update(
-                    &mut self.values[index],
+                let column_rate = self.column_rates.map_or(1.0, |rates| rates[index % row_len]);
+                let mut value = self.values[index];
+                let result = update(
+                    &mut value,
                     self.grad.at(index),
-                    lr,
+                    lr * self.lr_factor * column_rate,
                     state.each_mut().map(|slot| &mut slot[index]),
-                )
+                );
+                if column_rate != 0.0 {
+                    self.values[index] = value;
+                }
+                result
             })
             .collect()
     }

@@ -157,8 +157,11 @@ fn column_rates_work_for_dense_tensors_and_every_kind_of_rule() {
             table(gpu(), 900, 7, Dtype::F32),
             Some(&[1.0, 0.0, 0.05, 2.0, 1.0, 3.0, 0.5]),
         );
+        let held = |pair: &Pair| pair.model.values(0).into_iter().skip(1).step_by(7);
+        let before = held(&pair);
         (0..3).for_each(|step| pair.step(step, None));
         pair.assert_agree(Preset::F32);
+        assert!(held(&pair).eq(before), "{name}");
     }
 }
 
@@ -258,4 +261,20 @@ fn rows_that_cannot_be_kept_apart_are_refused() {
         model.optimizer.remap_rows(table(gpu(), 3, 3, Dtype::F32), &words(gpu(), &[0, 1])),
         &["row sources"],
     );
+}
+
+#[test]
+fn the_latest_norms_outlive_a_remapping() {
+    let mut model = Model::new(&Recipe::new(Adam::default()), &[&[2, 2], &[5]]);
+    let norms = |model: &Model| model.optimizer.grad_norms().unwrap().wait().unwrap();
+    model.set_grad(1, &[0.0, 3.0, 0.0, 0.0, 4.0]);
+    model.step_with(&[1.0; 4]);
+    for rows in [0, 9] {
+        model.tensors[0] = table(gpu(), rows, 2, Dtype::F32);
+        let sources = words(gpu(), &vec![0; rows]);
+        model.optimizer.remap_rows(model.tensors[0].clone(), &sources).unwrap();
+        assert!(norms(&model).into_values().eq([2.0, 5.0]));
+    }
+    model.step_with(&[0.0; 18]);
+    assert!(norms(&model).into_values().eq([0.0, 5.0]));
 }

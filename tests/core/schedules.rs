@@ -71,3 +71,13 @@ fn warmup_stable_decay_has_its_three_phases_and_then_holds() {
     );
     assert_eq!(Schedule::warmup(0).then(Schedule::cosine(4, 0.0)).factor(0), 1.0);
 }
+
+#[test]
+fn a_phase_that_was_cut_short_holds_its_last_factor() {
+    let table = Schedule::from_fn(|step| [1.0, 0.5][step as usize]).lasting(2);
+    assert_eq!([1, 2, 9].map(|step| table.factor(step)), [0.5; 3]);
+    let cycles = Schedule::cosine_restarts(2, 1, 0.0).lasting(4);
+    assert_near(cycles.factor(4), 0.5, 1e-12);
+    assert_eq!(Schedule::linear(4, 1.0, 0.0).lasting(4).factor(9), 0.0);
+    assert_eq!(Schedule::warmup(4).factor(u64::MAX), 1.0);
+}

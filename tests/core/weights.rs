@@ -150,8 +150,10 @@ fn values_that_went_to_a_destination_are_not_used_again() {
     let moving = tensor.with_destination(gpu().zeros(9, Dtype::F32).unwrap());
     let mut model = Model::on(gpu(), &averaging(), vec![moving.clone()]);
     let named = &["\"t0\"", "rebind"];
+    let checkpoint = model.checkpoint();
     model.random_steps(0..1);
     assert_error(model.try_step(), named);
+    assert_error(model.load(&checkpoint), named);
     assert_error(model.optimizer.use_weights(&mut gpu().encoder(), Weights::Average), named);
     assert_error(
         pollster::block_on(model.optimizer.save_to(Vec::new(), Contents::StateAndParameters)),
@@ -160,4 +162,41 @@ fn values_that_went_to_a_destination_are_not_used_again() {
     model.optimizer.rebind([moving]).unwrap();
     show(&mut model, Weights::Average);
     assert_error(model.optimizer.use_weights(&mut gpu().encoder(), Weights::Training), named);
+}
+
+#[test]
+fn a_new_copy_leaves_other_tensors_destinations_alone() {
+    let [moving, copied]: [_; 2] = Layout::Arena
+        .allocate(gpu(), &shapes(&[&[9], &[9]]), Dtype::F32)
+        .unwrap()
+        .try_into()
+        .unwrap();
+    let destination = gpu().zeros(9, Dtype::F32).unwrap();
+    let with_copy = || copied.clone().with_copy(gpu().zeros(9, Dtype::Bf16).unwrap());
+    let tensors = vec![moving.with_destination(destination.clone()), with_copy()];
+    let mut model = Model::on(gpu(), &averaging(), tensors);
+    model.random_steps(0..1);
+    let stepped = read(gpu(), &destination);
+    assert_ne!(stepped, model.values(0));
+    model.optimizer.rebind([with_copy()]).unwrap();
+    assert_eq!(read(gpu(), &destination), stepped);
+}
+
+#[test]
+fn a_dropped_switch_back_loses_no_training_weights() {
+    for (dtype, remaps) in [(Dtype::F32, false), (Dtype::Bf16, false), (Dtype::Bf16, true)] {
+        let mut model = Model::typed(&averaging(), &[&[2, 4]], dtype);
+        model.random_steps(0..3);
+        let (before, mut state) = (model.snapshot(), Vec::new());
+        pollster::block_on(model.optimizer.save_to(&mut state, Contents::State)).unwrap();
+        show(&mut model, Weights::Average);
+        model.optimizer.use_weights(&mut gpu().encoder(), Weights::Training).unwrap();
+        if remaps {
+            model.optimizer.remap_rows(model.tensors[0].clone(), &words(gpu(), &[0, 1])).unwrap();
+        } else {
+            model.load(&state).unwrap();
+        }
+        show(&mut model, Weights::Training);
+        assert!(model.snapshot() == before, "{dtype:?}, {remaps}");
+    }
 }

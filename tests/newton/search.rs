@@ -81,6 +81,27 @@ fn a_failed_search_says_so_and_keeps_the_best_values() {
 }
 
 #[test]
+fn large_values_do_not_make_a_failed_search_look_like_rounding() {
+    let start = [2f32.powi(33); 2];
+    for name in ["far_off_and_wrong", "far_off_and_nan"] {
+        for method in methods() {
+            let (report, x) = run(name, start, method, Stopping::default());
+            assert_eq!((report.stop, &x[..]), (Stop::SearchFailed, &start[..]), "{name}: {report}");
+        }
+    }
+}
+
+#[test]
+fn a_solver_and_its_run_can_move_to_another_thread() {
+    let (problem, x, _) = surface("saddle", [3.0, 5.0]);
+    let mut solver = Solver::new(&GPU, problem, Newton::default()).unwrap();
+    let run = async move { solver.run(Stopping::default(), |_| ControlFlow::Continue(())).await };
+    let report = std::thread::spawn(|| pollster::block_on(run)).join().unwrap().unwrap();
+    assert!(report.stop.converged());
+    assert_close(&[read(&GPU, x.values())[1].abs()], [FRAC_1_SQRT_2], 1e-4);
+}
+
+#[test]
 fn a_loss_that_is_not_finite_leaves_the_values_alone() {
     for method in methods() {
         let (report, x) = run("barrier", [-1.0, 1.0], method, Stopping::default());

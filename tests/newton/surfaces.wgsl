@@ -53,3 +53,20 @@ fn far_off() {
     let off = at - 1e10;
     put(dot(off, off), 2.0 * off, vec2f(2.0));
 }
+
+// The same bowl, with the wrong sign on its gradient.
+@compute @workgroup_size(1)
+fn far_off_and_wrong() {
+    let off = at - 1e10;
+    put(dot(off, off), -2.0 * off, vec2f(2.0));
+}
+
+// The same bowl, with a loss that is NaN except where x is 2³³.
+@compute @workgroup_size(1)
+fn far_off_and_nan() {
+    let off = at - 1e10;
+    put(dot(off, off), 2.0 * off, vec2f(2.0));
+    if at.x != 0x1p33f {
+        loss = 0x7fc00000u;
+    }
+}
