@@ -49,13 +49,14 @@ fn one_step_reaches_the_centre(n: usize, diagonal: impl Fn(usize) -> f32) {
 
 #[test]
 fn plain_newton_solves_a_convex_quadratic_in_one_step() {
-    for n in [1, 2, 31, 32, 33, 200] {
+    for n in [1, 2, 31, 32, 33, 200, 700] {
         one_step_reaches_the_centre(n, |_| 1.0);
     }
 }
 
 #[test]
-fn plain_newton_does_so_at_the_largest_size() {
+#[ignore = "slow on a software driver; `.ci/run full_size` runs it"]
+fn at_full_size_plain_newton_does_so_on_4096_unknowns() {
     one_step_reaches_the_centre(Newton::MAX_UNKNOWNS as usize, |_| 1.0);
 }
 

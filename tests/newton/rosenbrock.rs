@@ -10,28 +10,31 @@ use wgpu_optim::{Gpu, Preset, Tensor, wgpu};
 const EXACT: Rosenbrock = Rosenbrock { products: true };
 const GRADIENTS_ONLY: Rosenbrock = Rosenbrock { products: false };
 
-fn converges_on_a_million_unknowns(function: Rosenbrock, method: Method, iterations: u32) {
-    let x = unknowns_at(&GPU, &[-1.2, 1.0].repeat(500_000));
-    let problem = function.problem(&GPU, std::slice::from_ref(&x)).unwrap();
-    let report = solve(problem, method, at_most(iterations));
-    println!("{}: {report}", method.name());
-    assert!(report.stop.converged());
-    assert_close(&read(&GPU, x.values()), vec![1.0; 1_000_000], 1e-3);
+fn all_converge(pairs: usize) {
+    let runs: [(_, Method, _); 3] = [
+        (GRADIENTS_ONLY, Lbfgs::default().into(), 60),
+        (EXACT, NewtonCg::default().into(), 100),
+        (GRADIENTS_ONLY, NewtonCg::default().into(), 100),
+    ];
+    for (function, method, iterations) in runs {
+        let x = unknowns_at(&GPU, &[-1.2, 1.0].repeat(pairs));
+        let problem = function.problem(&GPU, std::slice::from_ref(&x)).unwrap();
+        let report = solve(problem, method, at_most(iterations));
+        println!("{}: {report}", method.name());
+        assert!(report.stop.converged());
+        assert_close(&read(&GPU, x.values()), vec![1.0; 2 * pairs], 1e-3);
+    }
 }
 
 #[test]
-fn lbfgs_converges_on_500_000_pairs_in_60_iterations() {
-    converges_on_a_million_unknowns(GRADIENTS_ONLY, Lbfgs::default().into(), 60);
+fn lbfgs_and_newton_cg_converge_on_10_000_pairs() {
+    all_converge(10_000);
 }
 
 #[test]
-fn newton_cg_converges_on_500_000_pairs() {
-    converges_on_a_million_unknowns(EXACT, NewtonCg::default().into(), 100);
-}
-
-#[test]
-fn newton_cg_converges_on_500_000_pairs_by_differences() {
-    converges_on_a_million_unknowns(GRADIENTS_ONLY, NewtonCg::default().into(), 100);
+#[ignore = "slow on a software driver; `.ci/run full_size` runs it"]
+fn at_full_size_they_converge_on_500_000_pairs() {
+    all_converge(500_000);
 }
 
 fn scattered_start(len: usize) -> Vec<f32> {
@@ -127,14 +130,24 @@ fn lbfgs_costs_the_same_dispatches_for_any_history_and_one_readback_an_evaluatio
     assert_eq!(dispatches, [dispatches[0]; 3]);
 }
 
-#[test]
-fn lbfgs_on_4m_unknowns_moves_at_most_60_percent_of_the_textbook_bytes() {
-    let bench = pollster::block_on(LbfgsBench::new(&GPU, 4 << 20, Lbfgs::default()));
+fn assert_lbfgs_saves_bytes(unknowns: usize) {
+    let bench = pollster::block_on(LbfgsBench::new(&GPU, unknowns, Lbfgs::default()));
     let work = bench.unwrap().work();
     println!("{work:?}");
     let history_twice = 40.0 * 4.0 * work.unknowns as f64;
     assert!((history_twice..=0.6 * work.textbook_bytes).contains(&work.bytes_moved));
     assert!(work.vectors_held <= 2 * work.pairs + 5);
+}
+
+#[test]
+fn lbfgs_moves_at_most_60_percent_of_the_textbook_bytes() {
+    assert_lbfgs_saves_bytes(1 << 16);
+}
+
+#[test]
+#[ignore = "slow on a software driver; `.ci/run full_size` runs it"]
+fn at_full_size_lbfgs_does_so_on_4m_unknowns() {
+    assert_lbfgs_saves_bytes(4 << 20);
 }
 
 #[test]
