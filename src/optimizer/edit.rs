@@ -60,6 +60,12 @@ impl Optimizer {
         Ok(())
     }
 
+    /// A group's rate, whatever its rule. The next step multiplies it by
+    /// [`lr_factor`](Self::lr_factor).
+    pub fn lr(&self, group: &str) -> Result<f64> {
+        Ok(self.definitions[self.group_index(group)?].lr)
+    }
+
     /// Sets a group's rate, whatever its rule.
     pub fn set_lr(&mut self, group: &str, lr: f64) -> Result<()> {
         self.set_rule(group, self.rule(group)?.with_lr(lr)?)
@@ -108,8 +114,8 @@ impl Optimizer {
     }
 
     /// Gives some tensors new views, matched by name. A gradient or a destination may come or go;
-    /// the shape, the types and the other features must stay. A new copy is filled at once. After an
-    /// error, nothing has changed.
+    /// the shape, the types and the other features must stay. A new copy is filled at once, from
+    /// the work submitted so far. After an error, nothing has changed.
     ///
     /// Give all the changes in one call. Each call, with the planning that the next step does again,
     /// costs about a microsecond for every tensor of the optimizer.
@@ -216,7 +222,7 @@ impl Optimizer {
         definition: Definition,
     ) {
         let old = &mut self.definitions[group];
-        old.values = definition.values;
+        (old.lr, old.values) = (definition.lr, definition.values);
         if std::mem::replace(&mut old.newton_schulz_steps, definition.newton_schulz_steps)
             != definition.newton_schulz_steps
         {

@@ -32,6 +32,18 @@ pub enum Error {
     )]
     NotTrained { param: String },
 
+    /// A learner's record holds no fused optimizer.
+    #[error(
+        "the record is that of another optimizer; resume with that one, or load only the model"
+    )]
+    OtherRecord,
+
+    /// The optimizer was given to a learner that has taken no step, and so has loaded nothing.
+    #[error(
+        "the learner has taken no step, so the optimizer has no other weights yet; load a finished run with `SharedOptimizer::load_record`"
+    )]
+    NotStarted,
+
     /// A parameter is not as the optimizer needs it.
     #[error("{param:?} {problem}")]
     Parameter { param: String, problem: String },

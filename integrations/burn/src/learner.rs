@@ -4,14 +4,16 @@
 //! stand-in parameter, whose state is the whole fused optimizer. This brings the optimizer out, and
 //! puts its checkpoint in Burn's record.
 
-use crate::FusedOptimizer;
+use crate::{Error, FusedOptimizer, Result};
 use burn::lr_scheduler::module_lr_scheduler::ModuleLearningRate;
 use burn::module::{Module, Param, ParamId};
 use burn::optim::{
-    GradientsParams, LearningRate, ModuleOptimizer, Optimizer, RecordState, StateSink, StateSource,
+    GradientsParams, LearningRate, ModuleOptimizer, Optimizer, OptimizerRecord, RecordState,
+    StateSink, StateSource,
 };
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use std::cell::Cell;
+use std::io::Cursor;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 /// The stand-in's id, under which the record keeps the checkpoint.
@@ -24,6 +26,8 @@ enum Handover {
     Unasked,
     Asked,
     Answered(SharedOptimizer),
+    /// The checkpoint that a record held.
+    Unpacked(TensorData),
 }
 
 thread_local! {
@@ -60,7 +64,8 @@ pub fn optimize<M: Module>(
     grads: GradientsParams,
 ) -> M {
     let Some(device) = model.devices().pop() else { return model };
-    let (id, tensor) = (ParamId::from(STAND_IN), Tensor::<1>::empty([1], &device.inner()));
+    // A matrix, since Burn's Muon takes nothing else.
+    let (id, tensor) = (ParamId::from(STAND_IN), Tensor::<2>::empty([1, 1], &device.inner()));
     let mut stand_in_grads = GradientsParams::new();
     stand_in_grads.register(id, tensor.clone());
 
@@ -95,10 +100,24 @@ impl SharedOptimizer {
     pub fn lock(&self) -> MutexGuard<'_, FusedOptimizer> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    /// Loads a learner's checkpoint, such as `checkpoint/optim-4.bpk`, without training. Returns
+    /// how many steps came before it. A resumed learner does the same, but only with its first step.
+    pub fn load_record(&self, record: OptimizerRecord) -> Result<u64> {
+        HANDOVER.set(Handover::Asked);
+        drop(ModuleOptimizer::from(Carrier(self.clone())).load_record(record));
+        match HANDOVER.take() {
+            Handover::Unpacked(checkpoint) => {
+                self.lock().load_from(Cursor::new(checkpoint.as_bytes()))
+            }
+            _ => Err(Error::OtherRecord),
+        }
+    }
 }
 
 impl From<SharedOptimizer> for ModuleOptimizer {
     fn from(shared: SharedOptimizer) -> Self {
+        shared.lock().serves_learner = true;
         Carrier(shared).into()
     }
 }
@@ -134,7 +153,7 @@ impl Optimizer for Carrier {
             "a fused optimizer steps a whole model on one device; call `wgpu_optim_burn::optimize` from the model's `TrainStep::optimize`"
         );
         if let Some(State::Saved(checkpoint)) = state {
-            let loaded = self.0.lock().load_from(std::io::Cursor::new(checkpoint.as_bytes()));
+            let loaded = self.0.lock().load_from(Cursor::new(checkpoint.as_bytes()));
             loaded.unwrap_or_else(|error| panic!("the optimizer cannot resume: {error}"));
         }
         HANDOVER.set(Handover::Answered(self.0.clone()));
@@ -162,10 +181,16 @@ impl RecordState for State {
     }
 
     fn state_unflatten(prefix: &str, source: &mut StateSource, _device: &Device) -> Option<Self> {
-        // With `None`, Burn would go on from empty state without a word.
-        let checkpoint = source.take_tensor(prefix, CHECKPOINT).expect(
-            "the record is that of another optimizer; resume with that one, or load only the model",
-        );
-        Some(Self::Saved(checkpoint))
+        let checkpoint = source.take_tensor(prefix, CHECKPOINT);
+        match HANDOVER.take() {
+            // With `None`, Burn would go on from empty state without a word.
+            Handover::Unasked => {
+                Some(Self::Saved(checkpoint.unwrap_or_else(|| panic!("{}", Error::OtherRecord))))
+            }
+            asked => {
+                HANDOVER.set(checkpoint.map_or(asked, Handover::Unpacked));
+                None
+            }
+        }
     }
 }

@@ -49,6 +49,8 @@ pub struct FusedOptimizer {
     members: Members,
     placement: Placement,
     rates: Rates,
+    /// A learner hands over its checkpoint only with its first step.
+    pub(crate) serves_learner: bool,
 }
 
 impl FusedOptimizer {
@@ -64,7 +66,14 @@ impl FusedOptimizer {
         let recipe = recipe.clone().zero_grad(false);
         let (placement, mut lease) = (Placement::new(&members), Lease::new(&members.device));
         let core = Optimizer::new(&gpu, &recipe, placement.scratch(&members, &mut lease)?)?;
-        Ok(Self { rates: Rates::new(&core, &members.list)?, gpu, core, members, placement })
+        Ok(Self {
+            rates: Rates::new(&core, &members.list)?,
+            gpu,
+            core,
+            members,
+            placement,
+            serves_learner: false,
+        })
     }
 
     /// Takes one step, as Burn's `ModuleOptimizer::step` does, and does not wait for the GPU.
@@ -92,6 +101,9 @@ impl FusedOptimizer {
     /// A copy of `model` that holds the moving average, or the weights that a schedule-free rule is
     /// evaluated with. Training goes on with `model` itself.
     pub fn weights<M: Module>(&mut self, model: &M, weights: Weights) -> Result<M> {
+        if self.serves_learner && self.core.schedule_step() == 0 {
+            return Err(Error::NotStarted);
+        }
         let mut lease = Lease::new(&self.members.device);
         // The copy has a placement of its own, so that the next step still finds the model at home.
         let (members, mut apart) = (&self.members, Placement::new(&self.members));

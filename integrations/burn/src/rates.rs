@@ -18,20 +18,15 @@ struct Group {
     members: Vec<usize>,
 }
 
-fn rate_of(optimizer: &Optimizer, group: &str) -> Result<f64> {
-    let rate = optimizer.rule(group)?.options()?.get("lr").and_then(|lr| lr.as_f64());
-    rate.ok_or_else(|| Error::Rate(format!("the rule of group {group:?} needs an option `lr`")))
-}
-
 impl Rates {
     pub fn new(optimizer: &Optimizer, members: &[Member]) -> Result<Self> {
         let mut by_group = HashMap::<_, Vec<_>>::new();
         for (index, member) in members.iter().enumerate() {
             by_group.entry(optimizer.group_of(&member.name)?).or_default().push(index);
         }
-        let base = rate_of(optimizer, DEFAULT_GROUP)?;
+        let base = optimizer.lr(DEFAULT_GROUP)?;
         let group = |(name, members): (&str, _)| {
-            let rate = rate_of(optimizer, name)?;
+            let rate = optimizer.lr(name)?;
             let ratio = if rate == base { 1.0 } else { rate / base };
             if !ratio.is_finite() {
                 return Err(Error::Rate(format!(
@@ -60,7 +55,7 @@ impl Rates {
                     members[indices[0]].name, members[other].name
                 )));
             }
-            if rate_of(optimizer, name)? != first * ratio {
+            if optimizer.lr(name)? != first * ratio {
                 optimizer.set_lr(name, first * ratio)?;
             }
         }
