@@ -115,6 +115,13 @@ describe("the page", () => {
     }),
   );
 
+  it(
+    "validates Newton's methods",
+    withGpu(async (page) => {
+      assert.equal(await run(page, "#validate-methods"), "3 held, 0 missed, 0 refused");
+    }),
+  );
+
   it("validates every rule and format under the browser's shader compiler", async () => {
     let pending;
     const outcomes = [];

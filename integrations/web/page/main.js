@@ -139,6 +139,9 @@ async function open() {
     return validate(session, { rules: [rule], formats: [formats] });
   });
   offer(find("#validate-all"), () => validate(session, about));
+  offer(find("#validate-methods"), () =>
+    validate(session, { rules: about.methods, formats: ["f32"] }),
+  );
   offer(find("#bench"), () => bench(session));
   find("#clear").onclick = () => {
     session.clear();

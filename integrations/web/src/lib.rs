@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use std::time::Duration;
 use wasm_bindgen::prelude::*;
 use wgpu_optim::harness::{Bench, Workload, cases};
+use wgpu_optim::newton::{Lbfgs, Method, Newton, NewtonCg};
 use wgpu_optim::{Gpu, Preset, rules, wgpu};
 
 const BENCH_TIME: Duration = Duration::from_secs(1);
@@ -25,18 +26,21 @@ pub struct Session {
 
 #[wasm_bindgen]
 impl Session {
-    /// Opens the GPU with the limits that every WebGPU device has.
+    /// Opens the GPU.
     pub async fn open() -> Result<Session, JsError> {
         console_error_panic_hook::set_once();
-        let gpu = Gpu::open_with_limits(|_| wgpu::Limits::default()).await?;
-        Ok(Self { gpu, run: None, history: Vec::new() })
+        Ok(Self { gpu: open_gpu().await?, run: None, history: Vec::new() })
     }
 
     /// What the page offers.
     pub fn about(&self) -> String {
         let rules: Vec<_> = rules::all().into_iter().map(|(name, _)| name).collect();
-        let (formats, epochs) = (Preset::ALL.map(Preset::name), Settings::default().epochs);
-        json!({"rules": rules, "formats": formats, "epochs": epochs}).to_string()
+        let formats: Vec<_> = Preset::ALL.iter().map(|preset| preset.name()).collect();
+        let methods: [Method; 3] =
+            [Newton::default().into(), NewtonCg::default().into(), Lbfgs::default().into()];
+        let (methods, epochs) = (methods.map(Method::name), Settings::default().epochs);
+        json!({"rules": rules, "methods": methods, "formats": formats, "epochs": epochs})
+            .to_string()
     }
 
     /// Starts a run on the digits, in place of any earlier one with this rule and these formats.
@@ -99,13 +103,22 @@ impl Session {
         formats: String,
         shapes: String,
     ) -> Result<String, JsError> {
-        checked(self.gpu.clone(), async {
+        // A browser frees dropped buffers only when it collects garbage, and these are large.
+        let gpu = open_gpu().await?;
+        let report = checked(gpu.clone(), async {
             let workload =
                 Workload { preset: formats.parse()?, ..Workload::new(&rule, shapes.parse()?)? };
-            Ok(json!(Bench::new(&self.gpu, &workload).await?.measure(BENCH_TIME).await?))
+            Ok(json!(Bench::new(&gpu, &workload).await?.measure(BENCH_TIME).await?))
         })
-        .await
+        .await;
+        gpu.device().destroy();
+        report
     }
+}
+
+/// A device with the limits that every WebGPU device has.
+async fn open_gpu() -> wgpu_optim::Result<Gpu> {
+    Gpu::open_with_limits(|_| wgpu::Limits::default()).await
 }
 
 fn describe(Standing { epoch, training, held_out }: Standing) -> Value {
