@@ -73,9 +73,9 @@ class Peers:
         return self.median_ms(optimizer(self.params(shapes, torch.bfloat16), lr=1e-3).step)
 
     def muon(self, shapes: Shapes) -> float:
-        matrices = [(n, s) for n, s in shapes if len(s) == 2 and not n.startswith("embedding")]
-        optimizers = [torch.optim.Muon(self.params(matrices))]
-        if rest := [tensor for tensor in shapes if tensor not in matrices]:
+        hidden = {n for n, s in shapes if len(s) == 2 and not n.startswith("embedding")}
+        optimizers = [torch.optim.Muon(self.params([(n, s) for n, s in shapes if n in hidden]))]
+        if rest := [(n, s) for n, s in shapes if n not in hidden]:
             optimizers.append(torch.optim.AdamW(self.params(rest), fused=True))
         return self.median_ms(lambda: [optimizer.step() for optimizer in optimizers])
 
