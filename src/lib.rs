@@ -17,6 +17,9 @@
 //! | `backends` | wgpu's default backends, and `Gpu::open` |
 //! | `harness` | Validation, benchmarks and trace replay |
 //! | `cli` | The `wgpu-optim` command |
+//!
+//! Structs of options may gain fields, so end their literals with `..Default::default()`. The module
+//! `harness` serves the command and the web page, and may change in any release.
 
 #![warn(missing_docs)]
 

@@ -103,6 +103,7 @@ impl View {
 /// Which rows of a tensor a step updates. The views hold `u32` words and are read on the GPU at each
 /// step, so your own shaders may fill them.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Rows {
     /// One word for each row. A row is picked when its word is not zero.
     Mask(View),

@@ -37,7 +37,9 @@ def from_wgpu(model: Module, optimizer: Optimizer, path: str) -> int:
             array, name = key.split("/", 1)
             if array == "param":
                 params[name].data.copy_(file.get_tensor(key))
-            elif array != "ema":
+            elif "." in array:
+                raise ValueError(f"{key} is 8-bit state; load the file into f32 state and save it")
+            elif array != "ema" and file.get_tensor(f"step/{name}") > 0:
                 optimizer.state[params[name]][array] = file.get_tensor(key).float()
     optimizer.load_state_dict(optimizer.state_dict())  # Moves the state to each parameter's device.
     return int(manifest["schedule"]["step"])

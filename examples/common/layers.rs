@@ -57,7 +57,7 @@ impl Layers {
         let format = match dtype {
             Dtype::F32 => include_str!("shaders/f32.wgsl"),
             Dtype::Bf16 => include_str!("shaders/bf16.wgsl"),
-            Dtype::F16 => anyhow::bail!("the layers have no f16 kernels; use f32 or bf16"),
+            other => anyhow::bail!("the layers have no {} kernels; use f32 or bf16", other.name()),
         };
         let compile = |source: &str, entry_point: &str| {
             let module = gpu.device().create_shader_module(wgpu::ShaderModuleDescriptor {

@@ -2,7 +2,7 @@
 
 use super::layers::{Dispatch, record};
 use super::model::{EMBEDDING, Model, Pass};
-use wgpu_optim::{DEFAULT_GROUP, Dtype, Gpu, Optimizer, Recipe, Result, Rows, Weights, rules};
+use wgpu_optim::{DEFAULT_GROUP, Gpu, Optimizer, Recipe, Result, Rows, Weights, rules};
 
 /// Sophia's curvature moves by this share towards a fresh estimate, once in so many steps.
 const CURVATURE_SHARE: f32 = 0.1;
@@ -59,8 +59,8 @@ impl Trainer {
         let table = tensors.iter_mut().find(|tensor| tensor.name() == EMBEDDING);
         if let Some(table) = table.filter(|_| rows == TableRows::InBatch) {
             // The batch's tokens are the list as they stand: a repeated row is updated once.
-            let (indices, count) = (training.inputs.clone(), gpu.zeros(1, Dtype::F32)?);
-            gpu.write_words(&count, &[indices.len as u32])?;
+            let indices = training.inputs.clone();
+            let count = gpu.words(&[indices.len as u32])?;
             *table = table.clone().with_rows(Rows::List { indices, count });
         }
         let optimizer = Optimizer::new(&gpu, recipe, tensors)?;

@@ -76,7 +76,7 @@ impl Formats {
         };
         // It loses every update under half a last place, so a useful experiment shows it as worse.
         let storage = Storage { rounding: Rounding::Nearest, ..Storage::default() };
-        Preset::ALL.map(of_preset).into_iter().chain([Self {
+        Preset::ALL.iter().copied().map(of_preset).chain([Self {
             name: "control",
             dtype: Dtype::Bf16,
             storage,

@@ -2,7 +2,7 @@
 //! keeps its bits, and any other goes through f32.
 
 use super::file::{FLOATS, TensorFile};
-use super::{CHUNK, key, scale_key};
+use super::{CHUNK, codes_key, key, scale_key};
 use crate::codec::{BLOCK, Code8, NO_NOISE};
 use crate::optimizer::{Array, Entry};
 use crate::plan::cut;
@@ -48,24 +48,28 @@ fn find(
     used: &mut HashSet<String>,
 ) -> Result<Saved> {
     use safetensors::Dtype::{BF16, I8, U8};
-    let (key, scale_key) = (key(name, entry.tensor.name()), scale_key(name, entry.tensor.name()));
+    let [key, codes_key, scale_key] =
+        [key, codes_key, scale_key].map(|key| key(name, entry.tensor.name()));
+    let is_coded = !Array::holds_weights(name) && file.has(&codes_key);
+    let key = if is_coded { codes_key } else { key };
     let dtype = file.expect(&key, shape)?;
-    let is_state = !Array::holds_weights(name);
-    let coding = match FLOATS.iter().find(|pair| pair.1 == dtype) {
-        _ if name == Plane::REMAINDER => (dtype == I8)
-            .then_some(Coding::Remainder)
-            .ok_or_else(|| file.wrong_type(&key, dtype, "I8"))?,
-        Some(&(float, _)) => Coding::Float(float),
-        None if is_state && (dtype == I8 || dtype == U8) => {
-            match file
-                .expect(&scale_key, &[element_count(shape).div_ceil(BLOCK as u64) as usize])?
-            {
-                BF16 => used.insert(scale_key.clone()),
-                other => return Err(file.wrong_type(&scale_key, other, "BF16")),
-            };
-            Coding::Block8(if dtype == I8 { Code8::Signed } else { Code8::NonNegative }, 0)
+    let coding = if is_coded {
+        match file.expect(&scale_key, &[element_count(shape).div_ceil(BLOCK as u64) as usize])? {
+            BF16 => used.insert(scale_key.clone()),
+            other => return Err(file.wrong_type(&scale_key, other, "BF16")),
+        };
+        match dtype {
+            I8 => Coding::Block8(Code8::Signed, 0),
+            U8 => Coding::Block8(Code8::NonNegative, 0),
+            _ => return Err(file.wrong_type(&key, dtype, "I8 or U8")),
         }
-        None => return Err(file.wrong_type(&key, dtype, "F32, BF16 or F16")),
+    } else if name == Plane::REMAINDER {
+        (dtype == I8)
+            .then_some(Coding::Remainder)
+            .ok_or_else(|| file.wrong_type(&key, dtype, "I8"))?
+    } else {
+        let float = FLOATS.iter().find(|pair| pair.1 == dtype);
+        Coding::Float(float.ok_or_else(|| file.wrong_type(&key, dtype, "F32, BF16 or F16"))?.0)
     };
     used.insert(key.clone());
     Ok(Saved { key, scale_key, coding })
@@ -135,7 +139,9 @@ impl Transfer {
         used: &mut HashSet<String>,
     ) -> Result<Self> {
         let tensor = &entry.tensor;
-        let saved = |array: &Array| file.has(&key(array.name, tensor.name()));
+        let saved = |array: &Array| {
+            [key, codes_key].iter().any(|key| file.has(&key(array.name, tensor.name())))
+        };
         let wanted = optimizer.arrays(entry);
         // PyTorch has no state for a tensor that never took a step.
         let stateless = step == 0

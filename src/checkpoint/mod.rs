@@ -24,6 +24,7 @@ const CHUNK: u64 = 1 << 20;
 
 /// What a checkpoint holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Contents {
     /// Everything that the optimizer keeps. The model is saved elsewhere.
     State,
@@ -80,6 +81,11 @@ struct Progress {
 /// The name in the file of one of a tensor's arrays. An array's name has no slash.
 fn key(array: &str, tensor: &str) -> String {
     format!("{array}/{tensor}")
+}
+
+/// 8-bit state has names of its own, so that no reader takes its codes for its values.
+fn codes_key(array: &str, tensor: &str) -> String {
+    format!("{array}.codes/{tensor}")
 }
 
 fn scale_key(array: &str, tensor: &str) -> String {

@@ -2,7 +2,8 @@
 
 use super::file::{FLOATS, MOST_HEADER_BYTES};
 use super::{
-    CHUNK, Contents, MANIFEST_KEY, Manifest, Progress, STEP, SavedGroup, VERSION, key, scale_key,
+    CHUNK, Contents, MANIFEST_KEY, Manifest, Progress, STEP, SavedGroup, VERSION, codes_key, key,
+    scale_key,
 };
 use crate::codec::{BLOCK, Code8};
 use crate::device::Slice;
@@ -100,7 +101,7 @@ fn items_of(array: Array, tensor: &str) -> impl Iterator<Item = Item> + use<> {
         .collect();
     [
         Some(Item {
-            key: key(array.name, tensor),
+            key: if scales.is_some() { codes_key } else { key }(array.name, tensor),
             dtype: file_dtype(array.coding),
             shape: array.shape,
             extents,
@@ -141,6 +142,8 @@ fn header(manifest: &Manifest, items: &[Item]) -> Result<Vec<u8>> {
 impl Optimizer {
     /// Saves a checkpoint of the work submitted so far. `path` holds either its old content or the
     /// whole checkpoint, whenever the process or the machine stops.
+    ///
+    /// Submit any steps that you have recorded first: the schedule's place counts them.
     #[cfg(not(target_arch = "wasm32"))]
     pub fn save(&self, path: impl AsRef<std::path::Path>, contents: Contents) -> Result<()> {
         let path = path.as_ref();

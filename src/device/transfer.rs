@@ -1,7 +1,7 @@
 //! Moving a view's elements between the host and the GPU.
 
 use super::{Access, Gpu, Readback, Slice, record};
-use crate::{Error, Result, View, wgpu};
+use crate::{Dtype, Error, Result, View, wgpu};
 use std::sync::atomic::Ordering;
 
 /// Running out of memory while staging loses the device, so uploads go in pieces of this size, and
@@ -37,6 +37,14 @@ impl Gpu {
         })
     }
 
+    /// As [`read`](Self::read), for a view of raw words.
+    pub fn read_words(&self, view: &View) -> Result<Readback<Vec<u32>>> {
+        view.check(wgpu::BufferUsages::COPY_SRC, || "a view to read".into())?;
+        self.read_after(self.encoder(), &[view.words()], |bytes| {
+            bytemuck::pod_collect_to_vec(&bytes)
+        })
+    }
+
     /// Fills a view with `values`, rounded to nearest. As with `Queue::write_buffer`, they are in
     /// place before anything submitted later runs, even if it was recorded earlier.
     pub fn write(&self, view: &View, values: &[f32]) -> Result<()> {
@@ -54,6 +62,12 @@ impl Gpu {
     pub fn write_words(&self, view: &View, words: &[u32]) -> Result<()> {
         view.check_write(view.size() / 4, words.len())?;
         self.write_bytes(&view.buffer, view.offset, bytemuck::cast_slice(words))
+    }
+
+    /// `words` in a buffer of their own, such as a mask or a list of rows.
+    pub fn words(&self, words: &[u32]) -> Result<View> {
+        let view = self.zeros(words.len() as u64, Dtype::F32)?;
+        self.write_words(&view, words).map(|()| view)
     }
 
     /// Writes an even number of bytes at a multiple of 4.

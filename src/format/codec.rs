@@ -95,6 +95,7 @@ impl Dtype {
 /// The two 8-bit codings. A code's low four bits `m` and the bits `e` above them stand for
 /// `(2^(e + 1)·(1 + m / 16) − 2)·scale`: even steps near zero, and steps of about 4% further up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Code8 {
     /// `e` has three bits, and the top bit is the sign.
     Signed,

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 /// The element type of a [`View`](crate::View).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Dtype {
     /// IEEE single precision.
     #[default]
@@ -40,6 +41,7 @@ impl Dtype {
 /// How a rule's state is stored. The lossy formats round stochastically.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum StateFormat {
     /// Four bytes an element.
     #[default]
@@ -53,6 +55,7 @@ pub enum StateFormat {
 /// How an update reaches a 16-bit parameter. It has no effect on f32 parameters.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Rounding {
     /// Up or down at random, so that the mean is right. It costs no memory.
     #[default]
@@ -77,6 +80,7 @@ pub struct Storage {
 
 /// What kind of number a state holds. It decides the state's coding, and which formats suit it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Quantity {
     /// A decaying value of either sign, such as a momentum.
     Signed,
@@ -114,6 +118,7 @@ impl StateFormat {
 /// A named choice of every format. Give [`dtype`](Self::dtype) to the tensors, and the preset
 /// itself to [`Recipe::storage`](crate::Recipe::storage).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Preset {
     /// Everything in f32.
     #[default]
@@ -130,8 +135,7 @@ pub enum Preset {
 
 impl Preset {
     /// Every preset, from the largest to the smallest state.
-    pub const ALL: [Self; 5] =
-        [Self::F32, Self::State8, Self::Bf16, Self::Compact, Self::Compact24];
+    pub const ALL: &[Self] = &[Self::F32, Self::State8, Self::Bf16, Self::Compact, Self::Compact24];
 
     /// The name that `--formats` takes.
     pub fn name(self) -> &'static str {
@@ -169,7 +173,8 @@ impl std::str::FromStr for Preset {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        let found = Self::ALL.into_iter().find(|preset| preset.name().eq_ignore_ascii_case(name));
-        found.ok_or_else(|| Error::unknown("preset", name, Self::ALL.map(Self::name)))
+        let all = || Self::ALL.iter().copied();
+        let found = all().find(|preset| preset.name().eq_ignore_ascii_case(name));
+        found.ok_or_else(|| Error::unknown("preset", name, all().map(Self::name)))
     }
 }

@@ -5,7 +5,7 @@ use super::validate::standard;
 use super::{Layout, Picking, Sample, Workload, gradient, median, starting_values};
 use crate::device::{Dispatch, record};
 use crate::{
-    Dtype, Error, Gpu, LossScale, Optimizer, Recipe, Result, Rows, Tensor, Tuning, View, reference,
+    Error, Gpu, LossScale, Optimizer, Recipe, Result, Rows, Tensor, Tuning, View, reference,
 };
 use std::time::Duration;
 use web_time::Instant;
@@ -81,19 +81,15 @@ fn pick(gpu: &Gpu, tensor: &mut Tensor, picking: Picking) -> Result<Vec<bool>> {
     let (Picking::Mask(share) | Picking::List(share)) = picking;
     let mut random = fastrand::Rng::with_seed(tensor.len());
     let picked: Vec<_> = (0..tensor.row_count()).map(|_| random.f64() < share).collect();
-    let words = |words: &[u32]| {
-        let view = gpu.zeros(words.len() as u64, Dtype::F32)?;
-        gpu.write_words(&view, words).map(|()| view)
-    };
     tensor.rows = Some(match picking {
         Picking::Mask(_) => {
-            Rows::Mask(words(&picked.iter().map(|&picked| picked.into()).collect::<Vec<_>>())?)
+            Rows::Mask(gpu.words(&picked.iter().map(|&picked| picked.into()).collect::<Vec<_>>())?)
         }
         Picking::List(_) => {
             let mut rows: Vec<u32> =
                 (0..).zip(&picked).filter_map(|(row, picked)| picked.then_some(row)).collect();
             random.shuffle(&mut rows);
-            Rows::List { indices: words(&rows)?, count: words(&[rows.len() as u32])? }
+            Rows::List { indices: gpu.words(&rows)?, count: gpu.words(&[rows.len() as u32])? }
         }
     });
     Ok(picked)

@@ -7,6 +7,7 @@ use crate::{Error, Result, wgpu};
 
 /// Which weights the caller's parameter buffers hold.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Weights {
     /// The ones that steps update.
     Training = 0,

@@ -27,6 +27,7 @@ pub(crate) const MOST_SCALARS: usize = 3;
 #[must_use]
 pub struct Definition {
     pub(crate) program: Program,
+    pub(crate) lr: f64,
     /// The words of the WGSL struct `Options`, up to the fields that the GPU fills.
     pub(crate) values: Vec<f32>,
     pub(crate) newton_schulz_steps: u32,
@@ -94,7 +95,7 @@ impl Definition {
             evaluates: false,
             orthogonalizes: false,
         };
-        Self { program, values: Vec::new(), newton_schulz_steps: 0, problem: None }
+        Self { program, lr, values: Vec::new(), newton_schulz_steps: 0, problem: None }
             .non_negative("lr", lr)
     }
 

@@ -65,6 +65,7 @@ impl Rule for Muon {
 /// The factor on [`Muon`]'s step for a matrix of `rows` by `columns`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum AdjustLr {
     /// `√max(1, rows / columns)`.
     Original,

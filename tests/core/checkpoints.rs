@@ -67,7 +67,7 @@ fn every_rule_resumes_bit_for_bit_in_another_layout() {
 
 fn formats() -> impl Iterator<Item = (Dtype, Storage)> {
     let master = (Dtype::F16, Storage { state: StateFormat::Bf16, rounding: Rounding::Master });
-    Preset::ALL.into_iter().map(|preset| (preset.dtype(), preset.into())).chain([master])
+    Preset::ALL.iter().map(|&preset| (preset.dtype(), preset.into())).chain([master])
 }
 
 #[test]

@@ -83,6 +83,13 @@ fn a_miss_exits_with_1_and_a_mistake_with_2() {
         let (code, printed) = run(arguments, &[&path, &path]);
         assert!(code == expected && printed.contains(named), "{arguments}: {code}, {printed}");
     }
+    std::fs::create_dir(folder.path().join("sub")).unwrap();
+    let [checkpoint, respelt] = ["saved", "sub/../saved"].map(|name| folder.path().join(name));
+    for option in ["--save", "--load"] {
+        let arguments = format!("replay FILE {option} FILE --out FILE");
+        let (code, printed) = run(&arguments, &[&path, &checkpoint, &respelt]);
+        assert!(code == 2 && printed.contains("name one file"), "{option}: {code}, {printed}");
+    }
 }
 
 #[test]

@@ -195,7 +195,7 @@ fn slow_weight_decay_is_not_rounded_away() {
         model.repeat(10_000);
         mean(&model.values(0))
     };
-    let presets = Preset::ALL.map(|preset| (preset.dtype(), preset.into()));
+    let presets = Preset::ALL.iter().map(|&preset| (preset.dtype(), preset.into()));
     let others = ROUNDINGS
         .map(|kind| (Dtype::F16, rounding(kind)))
         .into_iter()
@@ -271,7 +271,7 @@ fn tiny_gradients_train_as_in_f32() {
     };
     let expected = distance(Preset::F32, 1.0);
     assert!(expected > 0.05);
-    for preset in Preset::ALL {
+    for &preset in Preset::ALL {
         assert_near(distance(preset, 1e-9) / expected, 1.0, 0.01);
     }
 }

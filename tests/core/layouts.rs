@@ -55,7 +55,8 @@ impl Guarded {
 
     fn assert_guards_intact(&self, gpu: &Gpu) {
         for buffer in &self.buffers {
-            let mut bytes: Vec<u8> = bytemuck::pod_collect_to_vec(&read(gpu, &View::whole(buffer)));
+            let words = gpu.read_words(&View::whole(buffer)).unwrap().wait().unwrap();
+            let mut bytes: Vec<u8> = bytemuck::pod_collect_to_vec(&words);
             let guards: Vec<u8> = bytemuck::pod_collect_to_vec(&vec![GUARD; bytes.len() / 4]);
             for view in self.views.iter().filter(|view| view.buffer == *buffer) {
                 let range =

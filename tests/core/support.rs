@@ -50,9 +50,7 @@ pub fn read(gpu: &Gpu, view: &View) -> Vec<f32> {
 }
 
 pub fn words(gpu: &Gpu, words: &[u32]) -> View {
-    let view = gpu.zeros(words.len() as u64, Dtype::F32).unwrap();
-    gpu.write_words(&view, words).unwrap();
-    view
+    gpu.words(words).unwrap()
 }
 
 pub fn bits(values: &[f32]) -> Vec<u32> {

@@ -96,9 +96,11 @@ pub fn print_shader(arguments: &ShaderArguments) -> anyhow::Result<()> {
     Ok(std::io::stdout().write_all(workload.shader(arguments.measure)?.as_bytes())?)
 }
 
-fn tunings() -> Vec<Tuning> {
+fn tunings(preset: Preset) -> Vec<Tuning> {
     let mut all = Vec::new();
-    for (run_len, interleave_state) in [(4, false), (4, true), (8, false)] {
+    // The smaller formats have runs of 8 or 16 in any case.
+    let longer_runs = (preset == Preset::F32).then_some((8, false));
+    for (run_len, interleave_state) in [(4, false), (4, true)].into_iter().chain(longer_runs) {
         for workgroup_size in [64, 128, 256] {
             all.extend([256, 1024, 4096].map(|tile_runs| Tuning {
                 workgroup_size,
@@ -171,7 +173,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
             picking,
             ..arguments.step.workload(name, arguments.shapes.clone())?
         };
-        let tunings = if sweep { tunings() } else { vec![Tuning::default()] };
+        let tunings = if sweep { tunings(workload.preset) } else { vec![Tuning::default()] };
         workloads.extend(tunings.into_iter().map(|tuning| Workload { tuning, ..workload.clone() }));
     }
     let gpu = Gpu::open().await?;

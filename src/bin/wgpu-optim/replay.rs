@@ -1,6 +1,6 @@
 use crate::{print, progress};
 use anyhow::{Context, ensure};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use wgpu_optim::harness::{Replay, Trace};
 use wgpu_optim::{Contents, Gpu, Preset};
 
@@ -26,6 +26,15 @@ pub struct Arguments {
     load: Option<PathBuf>,
 }
 
+/// One spelling for all the paths of a file, which need not exist yet.
+fn resolved(path: &Path) -> PathBuf {
+    let in_folder = || {
+        let absolute = std::path::absolute(path).ok()?;
+        Some(absolute.parent()?.canonicalize().ok()?.join(path.file_name()?))
+    };
+    path.canonicalize().ok().or_else(in_folder).unwrap_or_else(|| path.into())
+}
+
 pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
     let path = arguments.trace.display().to_string();
     let trace =
@@ -38,15 +47,18 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<bool> {
     );
     for output in [&arguments.out, &arguments.save].into_iter().flatten() {
         ensure!(
-            output.canonicalize().ok() != arguments.trace.canonicalize().ok(),
+            resolved(output) != resolved(&arguments.trace),
             "{} is the trace itself; name another file",
             output.display()
         );
     }
-    ensure!(
-        arguments.out.is_none() || arguments.out != arguments.save,
-        "--out and --save name one file; give each its own"
-    );
+    for (option, checkpoint) in [("--save", &arguments.save), ("--load", &arguments.load)] {
+        let pair = arguments.out.as_ref().zip(checkpoint.as_ref());
+        ensure!(
+            pair.is_none_or(|(out, checkpoint)| resolved(out) != resolved(checkpoint)),
+            "--out and {option} name one file; give each its own"
+        );
+    }
 
     let gpu = Gpu::open().await?;
     let mut replay = Replay::new(&gpu, &trace, arguments.formats)?;
