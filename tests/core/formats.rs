@@ -324,7 +324,8 @@ fn each_group_has_its_own_storage() {
         .group_storage("exact", Preset::F32);
     let file = Editable::new(&Model::new(&recipe, &[&[40], &[40]]).checkpoint());
     assert_eq!(
-        ["exp_avg/t0", "exp_avg_sq/t0", "exp_avg/t1"].map(|key| file.tensors[key].0.to_string()),
+        ["exp_avg.codes/t0", "exp_avg_sq.codes/t0", "exp_avg/t1"]
+            .map(|key| file.tensors[key].0.to_string()),
         ["I8", "U8", "F32"]
     );
 }
