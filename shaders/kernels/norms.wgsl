@@ -1,4 +1,4 @@
-// One workgroup for each tensor: joins its tiles' sums into the norms that the rule asked for.
+// One team for each tensor: joins its tiles' sums into the norms that the rule asked for.
 
 fn plain_norm(squares: vec4f) -> f32 {
     let norm = norm_of(squares);
@@ -11,19 +11,25 @@ fn main(
     @builtin(num_workgroups) count: vec3u,
     @builtin(local_invocation_index) thread: u32,
 ) {
-    let index = workgroup_index(id, count);
-    if control.applies == 0u || index >= arrayLength(&members) {
+    let first_index = workgroup_index(id, count) * (WORKGROUP_SIZE / TEAM_SIZE);
+    if control.applies == 0u || first_index >= arrayLength(&members) {
         return;
     }
-    let member = members[index];
+    let index = first_index + thread / TEAM_SIZE;
+    let lane = thread % TEAM_SIZE;
+    // A spare team still has to reach the barriers.
+    let has_tensor = index < arrayLength(&members);
     var sums = mat2x4f();
-    for (var tile = thread; tile < member.partial_count; tile += WORKGROUP_SIZE) {
-        sums += probed[member.first_partial + tile];
+    if has_tensor {
+        let member = members[index];
+        for (var tile = lane; tile < member.partial_count; tile += TEAM_SIZE) {
+            sums += probed[member.first_partial + tile];
+        }
     }
-    let first = workgroup_sum(thread, sums[0]);
+    let first = team_sum(thread, TEAM_SIZE, sums[0]);
     workgroupBarrier();
-    let second = workgroup_sum(thread, sums[1]);
-    if thread == 0u {
+    let second = team_sum(thread, TEAM_SIZE, sums[1]);
+    if has_tensor && lane == 0u {
         var record = unpack_record(records[index]);
         record.options.norms = Norms(plain_norm(first), plain_norm(second), first.w);
         records[index] = pack_record(record);

@@ -14,7 +14,7 @@ pub(super) enum KernelKey {
     Tile { class: usize, pass: TilePass, variant: Variant },
     FactorSums { class: usize },
     Prepare { family: usize },
-    Norms { family: usize },
+    Norms { family: usize, team_size: u64 },
     FactorFold { family: usize, scales_rows: bool },
     Matrix { family: usize, pass: MatrixPass },
 }
@@ -34,7 +34,7 @@ impl Optimizer {
             KernelKey::Prepare { family } => {
                 rule(family).prepare((family == 0).then(|| (&self.recipe.stages).into()))
             }
-            KernelKey::Norms { family } => rule(family).norms(),
+            KernelKey::Norms { family, team_size } => rule(family).norms(team_size),
             KernelKey::FactorFold { family, scales_rows } => rule(family).factor_fold(scales_rows),
             KernelKey::Matrix { family, pass } => rule(family).matrix(pass),
         }

@@ -1,13 +1,13 @@
 //! The dispatches of a step, planned once and kept until something that they depend on changes.
 
 use super::kernels::KernelKey;
-use super::sums::Purpose;
+use super::sums::{Purpose, norms_team_size};
 use super::tiles::Tiled;
 use super::{Entry, Optimizer};
 use crate::Result;
 use crate::device::{Dispatch, Slice};
 use crate::plan::Role;
-use crate::shader::{Binding, TilePass, abi};
+use crate::shader::{Binding, SMALL_WORKGROUP, TilePass, abi};
 
 /// Empty vectors and `None` stand for what must be made again.
 #[derive(Debug, Default)]
@@ -152,10 +152,11 @@ impl Optimizer {
         for (family, probing) in
             self.families.iter().enumerate().filter(|(_, family)| family.rule.program.probes)
         {
+            let team_size = norms_team_size(probing.entries.iter().map(|&at| &self.entries[at]));
             after_prepare.push(self.dispatch(
-                KernelKey::Norms { family },
+                KernelKey::Norms { family, team_size },
                 family,
-                probing.entries.len() as u64,
+                (probing.entries.len() as u64).div_ceil(SMALL_WORKGROUP / team_size),
                 |_| None,
             )?);
         }

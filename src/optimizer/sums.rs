@@ -86,3 +86,9 @@ fn team_sizes(classes: &[Class], entries: &[&Entry], purpose: Purpose) -> Vec<u3
     };
     classes.iter().zip(totals).map(size).collect()
 }
+
+/// The threads that join one tensor's sums: few, unless some tensor has many tiles.
+pub(super) fn norms_team_size<'a>(mut entries: impl Iterator<Item = &'a Entry>) -> u64 {
+    let all_short = entries.all(|entry| entry.tilings[Purpose::Update].count() <= 64);
+    if all_short { 4 } else { SMALL_WORKGROUP }
+}

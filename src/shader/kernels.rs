@@ -88,9 +88,10 @@ impl RuleSource {
         source
     }
 
-    pub fn norms(&self) -> Source {
+    pub fn norms(&self, team_size: u64) -> Source {
         let mut source = self.source(false, false);
-        source.count("WORKGROUP_SIZE", SMALL_WORKGROUP).control().members().records(Write);
+        source.count("WORKGROUP_SIZE", SMALL_WORKGROUP).count("TEAM_SIZE", team_size);
+        source.control().members().records(Write);
         source
             .bind(Binding::Probed, Read, "probed: array<mat2x4f>")
             .sums()

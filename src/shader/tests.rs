@@ -74,7 +74,7 @@ fn every_rule_validates_in_every_kernel() {
             }
         }
         validate(&rule.prepare(None));
-        validate(&rule.norms());
+        validate(&rule.norms(4));
         if factored {
             [false, true]
                 .iter()
