@@ -140,7 +140,7 @@ async function open() {
   });
   offer(find("#validate-all"), () => validate(session, about));
   offer(find("#validate-methods"), () =>
-    validate(session, { rules: about.methods, formats: ["f32"] }),
+    validate(session, { rules: ["newton", "newton_cg", "lbfgs"], formats: ["f32"] }),
   );
   offer(find("#bench"), () => bench(session));
   find("#clear").onclick = () => {

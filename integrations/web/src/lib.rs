@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use std::time::Duration;
 use wasm_bindgen::prelude::*;
 use wgpu_optim::harness::{Bench, Workload, cases};
-use wgpu_optim::newton::{Lbfgs, Method, Newton, NewtonCg};
 use wgpu_optim::{Gpu, Preset, rules, wgpu};
 
 const BENCH_TIME: Duration = Duration::from_secs(1);
@@ -36,11 +35,8 @@ impl Session {
     pub fn about(&self) -> String {
         let rules: Vec<_> = rules::all().into_iter().map(|(name, _)| name).collect();
         let formats: Vec<_> = Preset::ALL.iter().map(|preset| preset.name()).collect();
-        let methods: [Method; 3] =
-            [Newton::default().into(), NewtonCg::default().into(), Lbfgs::default().into()];
-        let (methods, epochs) = (methods.map(Method::name), Settings::default().epochs);
-        json!({"rules": rules, "methods": methods, "formats": formats, "epochs": epochs})
-            .to_string()
+        let epochs = Settings::default().epochs;
+        json!({"rules": rules, "formats": formats, "epochs": epochs}).to_string()
     }
 
     /// Starts a run on the digits, in place of any earlier one with this rule and these formats.
