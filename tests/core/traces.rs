@@ -123,6 +123,7 @@ fn every_rule_and_stage_agrees_with_the_reference() {
 }
 
 #[test]
+#[ignore = "slow on a software driver; `.ci/run full_size` runs it"]
 fn every_rule_follows_the_reference_in_compact_storage_or_is_refused() {
     assert_eq!(
         validate(None, Preset::Compact),
