@@ -75,6 +75,7 @@ fn every_rule_validates_in_every_kernel() {
         }
         validate(&rule.prepare(None));
         validate(&rule.norms(4));
+        validate(&rule.norms(super::SMALL_WORKGROUP));
         if factored {
             [false, true]
                 .iter()
